@@ -1,0 +1,1 @@
+"""LesionLens: decision support for skin lesions."""

@@ -1,0 +1,155 @@
+"""Decoding. Orientation, colour profile and transparency are applied here and nowhere else."""
+
+import io
+import struct
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from app.errors import DamagedImageError, EmptyFileError, InvalidInputError, NotAnImageError, TooLargeError
+
+# Naming the decoders keeps uploads away from Pillow's others, one of which runs Ghostscript.
+FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000"]
+if find_spec("pillow_heif"):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    FORMATS.append("HEIF")
+
+# `Limits` does this job, with a message that names the limit.
+Image.MAX_IMAGE_PIXELS = None
+
+MEGA = 1_000_000
+UPRIGHTING = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+SIDEWAYS = {5, 6, 7, 8}
+# Pillow's decoders report a damaged file in all of these ways.
+DECODER_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    LookupError,
+    ArithmeticError,
+    struct.error,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    megabytes: float = 100
+    megapixels: float = 120
+
+    def check_bytes(self, count: int) -> None:
+        if count > self.megabytes * MEGA:
+            raise TooLargeError(f"The file is larger than the limit of {self.megabytes:g} MB.")
+
+    def check_pixels(self, width: int, height: int) -> None:
+        if width * height > self.megapixels * MEGA:
+            raise TooLargeError(
+                f"The picture is {width} x {height} pixels; the limit is {self.megapixels:g} megapixels."
+            )
+
+
+DEFAULT_LIMITS = Limits()
+NO_LIMITS = Limits(float("inf"), float("inf"))
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """Upright, sRGB and free of metadata. `pixels` may be reduced; `size` is the full size."""
+
+    pixels: Image.Image
+    size: tuple[int, int]
+    orientation: int
+    media_type: str
+
+
+def read_picture_file(path: Path, *, shortest_side: int | None = None, limits: Limits = DEFAULT_LIMITS) -> Picture:
+    try:
+        limits.check_bytes(path.stat().st_size)
+        content = path.read_bytes()
+    except OSError as error:
+        raise InvalidInputError(f"The file cannot be read: {error.strerror}.") from error
+    return read_picture(content, shortest_side=shortest_side, limits=limits)
+
+
+def read_picture(content: bytes, *, shortest_side: int | None = None, limits: Limits = DEFAULT_LIMITS) -> Picture:
+    """With `shortest_side`, the pixels are halved for as long as they stay at least that large."""
+    if not content:
+        raise EmptyFileError("The file is empty.")
+    limits.check_bytes(len(content))
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        limits.check_pixels(*image.size)
+        return _decoded(image, shortest_side)
+    except UnidentifiedImageError as error:
+        raise NotAnImageError(
+            f"The file is not an image, or its start is damaged. These formats are read: {', '.join(FORMATS)}."
+        ) from error
+    except DECODER_ERRORS as error:
+        raise DamagedImageError("The image is cut short or damaged. Copy it from its source again.") from error
+
+
+def _decoded(image: Image.Image, shortest_side: int | None) -> Picture:
+    width, height = image.size
+    media_type = "image/jpeg" if image.format == "MPO" else image.get_format_mimetype()  # type: ignore[attr-defined]
+    if shortest_side:
+        image.draft(None, (shortest_side, shortest_side))
+    image.load()
+    # Read after loading: the TIFF decoder turns the picture itself, and then drops the tag.
+    orientation = _orientation(image)
+    profile = image.info.get("icc_profile")
+    pixels = _eight_bit_opaque(image)
+    if shortest_side and (halvings := (min(pixels.size) // shortest_side).bit_length() - 1) > 0:
+        pixels = pixels.reduce(2**halvings)
+    transform = _to_srgb(profile, pixels.mode) if profile else None
+    pixels = transform.apply(pixels) if transform else pixels.convert("RGB")
+    if orientation in UPRIGHTING:
+        pixels = pixels.transpose(UPRIGHTING[orientation])
+    pixels.info = {}
+    size = (height, width) if orientation in SIDEWAYS else (width, height)
+    return Picture(pixels, size, orientation, media_type)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except DECODER_ERRORS:
+        # Viewers show a picture with unreadable metadata as it is stored.
+        return 1
+    return int(orientation) if orientation in UPRIGHTING else 1
+
+
+def _eight_bit_opaque(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion clips at 255 instead of scaling.
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    return image if image.mode in ("RGB", "CMYK", "L") else image.convert("RGB")
+
+
+@lru_cache(maxsize=8)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        # A transform's one-pixel cache is not safe to share between threads.
+        return ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except ImageCms.PyCMSError:
+        # Browsers, too, ignore a profile that is damaged or made for other channels.
+        return None

@@ -1,0 +1,1 @@
+"""Model bundles, and the one path from a picture to an assessment."""

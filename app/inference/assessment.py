@@ -1,0 +1,49 @@
+"""The answer for one picture, as every interface gives it."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, Field
+
+
+class Status(StrEnum):
+    ASSESSED = "assessed"
+    DECLINED = "declined"
+
+
+class Triage(StrEnum):
+    HIGH = "high"
+    SUSPICIOUS = "suspicious"
+    LOW = "low"
+
+
+class Notice(BaseModel):
+    code: str = Field(description="Stable, for programs.")
+    message: str = Field(description="For people.")
+
+
+class MaskLink(BaseModel):
+    url: str | None = None
+    depicts: str
+
+
+class Assessment(BaseModel):
+    """A field that does not apply is left out."""
+
+    id: str | None = None
+    status: Status
+    diagnosis: str | None = Field(None, description="The most probable class. Act on `triage`, not on this alone.")
+    triage: Triage | None = None
+    malignancy: float | None = Field(None, description="The summed probability of the malignant classes.")
+    probabilities: dict[str, float] | None = None
+    members: dict[str, dict[str, float]] | None = Field(None, description="Each network's own probabilities.")
+    mask: MaskLink | None = None
+    warnings: list[Notice] | None = None
+    reason: Notice | None = Field(None, description="Why the picture was declined.")
+    model_version: str | None = None
+
+    def with_warnings(self, warnings: list[Notice]) -> "Assessment":
+        """Every warning is a reason to doubt the answer, so none goes with `low`."""
+        if not warnings or self.status is not Status.ASSESSED:
+            return self
+        triage = Triage.SUSPICIOUS if self.triage is Triage.LOW else self.triage
+        return self.model_copy(update={"triage": triage, "warnings": [*(self.warnings or []), *warnings]})

@@ -1,0 +1,1 @@
+"""Drawing, augmenting and loading training images."""

@@ -1,0 +1,48 @@
+"""Runs Lightning's trainer on the best hardware at hand, resuming from the last finished epoch."""
+
+from pathlib import Path
+from typing import Literal
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger
+
+from app.errors import RecipeError
+from model_training.learner import Learner
+
+CHECKPOINT = "checkpoint.ckpt"
+
+
+def precision(*, on_gpu: bool) -> Literal["bf16-mixed", "16-mixed", "32-true"]:
+    if on_gpu:
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    # Emulated bfloat16 is slower than single precision.
+    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+def fit(learner: Learner, run_folder: Path) -> bool:
+    """False in the extra processes that Lightning starts for several devices."""
+    training = learner.recipe.training
+    gpus = torch.cuda.device_count()
+    if 0 < gpus < training.devices:
+        raise RecipeError(f"training.devices is {training.devices}, but this machine has {gpus} GPU(s).")
+    checkpoint = run_folder / CHECKPOINT
+    trainer = lightning.Trainer(
+        accelerator="cuda" if gpus else "cpu",
+        devices=training.devices,
+        precision=precision(on_gpu=gpus > 0),
+        max_epochs=training.epochs,
+        check_val_every_n_epoch=training.validate_every,
+        reload_dataloaders_every_n_epochs=1,
+        num_sanity_val_steps=0,
+        log_every_n_steps=1,
+        enable_model_summary=False,
+        logger=CSVLogger(run_folder, name="logs"),
+        callbacks=[
+            ModelCheckpoint(run_folder, checkpoint.stem, save_on_train_epoch_end=True, enable_version_counter=False),
+            TQDMProgressBar(),
+        ],
+    )
+    trainer.fit(learner, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    return trainer.is_global_zero

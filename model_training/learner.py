@@ -1,0 +1,106 @@
+"""The Lightning module. Both networks learn from the same batches, so distilling costs nothing."""
+
+import os
+from functools import partial
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from torchmetrics.classification import BinaryAUROC
+
+from app.diagnoses import MELANOMA, Nature, of_nature
+from app.manifest import Sample, Split, in_split
+from model_training import losses
+from model_training.data.datasets import Batch, PlainImages, TrainingEpoch
+from model_training.networks.layers import Output
+from model_training.optimisation import assign_learning_rates, build_optimizer, rate_factor
+from model_training.recipe import Recipe
+
+MOST_WORKERS = 16
+
+
+class Learner(lightning.LightningModule):
+    def __init__(self, networks: nn.ModuleDict, recipe: Recipe, classes: list[str], samples: list[Sample]) -> None:
+        super().__init__()
+        self.networks = networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.recipe = recipe
+        self.classes = classes
+        self.training_samples = in_split(samples, Split.TRAIN)
+        self.validation_samples = in_split(samples, Split.VALIDATION)
+        self.rates = assign_learning_rates(networks, recipe.training)
+        # Progress is watched on melanoma where that is a class, and otherwise on all cancers.
+        self.watched = of_nature(recipe.specimen, classes, Nature.MALIGNANT)
+        if MELANOMA in classes:
+            self.watched = [name == MELANOMA for name in classes]
+        self.aurocs = nn.ModuleDict({name: BinaryAUROC() for name in networks})
+
+    def forward(self, images: Tensor) -> dict[str, Output]:
+        images = images.contiguous(memory_format=torch.channels_last)
+        return {name: network(images) for name, network in self.networks.items()}
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout's state is not in a checkpoint; reseeding makes a resumed run match an unbroken one.
+        seeds = np.random.SeedSequence([self.recipe.seed, self.current_epoch, self.global_rank])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+
+    def training_step(self, batch: Batch) -> Tensor:
+        terms = self.loss_terms(self(batch.images), batch)
+        self.log_dict(terms, prog_bar=True, on_step=False, on_epoch=True, batch_size=len(batch.images), sync_dist=True)
+        return torch.stack(list(terms.values())).sum()
+
+    def loss_terms(self, outputs: dict[str, Output], batch: Batch) -> dict[str, Tensor]:
+        loss, terms = self.recipe.loss, {}
+        stnet, dfm_resnet = outputs.get("stnet"), outputs.get("dfm_resnet")
+        if stnet and loss.stnet == "asymmetric":
+            terms["stnet"] = losses.asymmetric_loss(
+                stnet.logits,
+                batch.targets,
+                gamma_positive=loss.gamma_positive,
+                gamma_negative=loss.gamma_negative,
+                shift=loss.shift,
+            )
+        elif stnet:
+            terms["stnet"] = losses.cross_entropy(stnet.logits, batch.targets)
+        if stnet and stnet.mask_logits is not None:
+            terms["mask"] = loss.mask_weight * losses.mask_loss(
+                stnet.mask_logits, batch.masks, batch.has_mask, dice_weight=loss.dice_weight
+            )
+        if dfm_resnet:
+            terms["dfm_resnet"] = (1 - loss.distillation) * losses.cross_entropy(dfm_resnet.logits, batch.targets)
+        if stnet and dfm_resnet and loss.distillation:
+            teacher = stnet.logits.float().softmax(1)
+            terms["distillation"] = loss.distillation * losses.distillation_loss(dfm_resnet.logits, teacher)
+        return terms
+
+    def validation_step(self, batch: Batch) -> None:
+        for name, output in self(batch.images).items():
+            risk = output.logits.float().softmax(1)[:, self.watched].sum(1).clamp(max=1)
+            self.aurocs[name](risk, batch.targets[:, self.watched].sum(1).long())
+            self.log(f"{name}_auroc", self.aurocs[name], prog_bar=True, batch_size=len(risk))  # type: ignore[arg-type]
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        training = self.recipe.training
+        optimizer = build_optimizer(self.networks, self.rates, training)
+        factor = partial(rate_factor, steps=int(self.trainer.estimated_stepping_batches), training=training)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: factor(step))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        epoch = TrainingEpoch(self.training_samples, self.classes, self.recipe, self.current_epoch)
+        return self._loader(epoch, drop_last=True)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self._loader(PlainImages(self.validation_samples, self.classes, self.recipe), drop_last=False)
+
+    def _loader(self, images: PlainImages, *, drop_last: bool) -> DataLoader[Batch]:
+        on_gpu = self.device.type == "cuda"
+        workers = self.recipe.data.workers
+        if workers is None:
+            cores_each = (os.cpu_count() or 1) // self.trainer.world_size
+            workers = min(cores_each, MOST_WORKERS) if on_gpu else 1 + cores_each // 8
+        return DataLoader(
+            images, self.recipe.training.batch_size, num_workers=workers, pin_memory=on_gpu, drop_last=drop_last
+        )

@@ -1,0 +1,1 @@
+"""The two published networks and the layers that they are made of."""
