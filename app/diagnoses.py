@@ -10,6 +10,13 @@ class Specimen(StrEnum):
     COLORECTAL_HISTOLOGY = "colorectal_histology"
 
 
+SPECIMEN_LABELS = {
+    Specimen.DERMOSCOPY: "dermoscopy",
+    Specimen.SKIN_HISTOLOGY: "skin histology",
+    Specimen.COLORECTAL_HISTOLOGY: "colorectal histology",
+}
+
+
 class Nature(StrEnum):
     BENIGN = "benign"
     PRECANCEROUS = "precancerous"
@@ -21,7 +28,9 @@ class Diagnosis(NamedTuple):
     nature: Nature
 
 
+LESION = "lesion"
 MELANOMA = "melanoma"
+NEVUS = "nevus"
 # A real lesion that is none of the vocabulary's. No model outputs it.
 OTHER = "other"
 
@@ -30,7 +39,7 @@ _SKIN = {
     "basal_cell_carcinoma": Diagnosis("Basal cell carcinoma", Nature.MALIGNANT),
     "squamous_cell_carcinoma": Diagnosis("Squamous cell carcinoma", Nature.MALIGNANT),
     "actinic_keratosis": Diagnosis("Actinic keratosis", Nature.PRECANCEROUS),
-    "nevus": Diagnosis("Nevus", Nature.BENIGN),
+    NEVUS: Diagnosis("Nevus", Nature.BENIGN),
     "benign_keratosis": Diagnosis("Benign keratosis", Nature.BENIGN),
     "dermatofibroma": Diagnosis("Dermatofibroma", Nature.BENIGN),
     "vascular_lesion": Diagnosis("Vascular lesion", Nature.BENIGN),

@@ -1,5 +1,8 @@
 """Runs Lightning's trainer on the best hardware at hand, resuming from the last finished epoch."""
 
+import ctypes
+import platform
+import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +15,7 @@ from app.errors import RecipeError
 from model_training.learner import Learner
 
 CHECKPOINT = "checkpoint.ckpt"
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def precision(*, on_gpu: bool) -> Literal["bf16-mixed", "16-mixed", "32-true"]:
@@ -21,12 +25,22 @@ def precision(*, on_gpu: bool) -> Literal["bf16-mixed", "16-mixed", "32-true"]:
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
 
 
+def keep_freed_memory() -> None:
+    """By default glibc hands each large tensor back to the system, and every step faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
 def fit(learner: Learner, run_folder: Path) -> bool:
     """False in the extra processes that Lightning starts for several devices."""
     training = learner.recipe.training
     gpus = torch.cuda.device_count()
     if 0 < gpus < training.devices:
         raise RecipeError(f"training.devices is {training.devices}, but this machine has {gpus} GPU(s).")
+    keep_freed_memory()
+    warnings.filterwarnings("ignore", ".*(exists and is not empty|does not have many workers|LeafSpec)")
     checkpoint = run_folder / CHECKPOINT
     trainer = lightning.Trainer(
         accelerator="cuda" if gpus else "cpu",

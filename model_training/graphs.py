@@ -4,12 +4,14 @@ A graph keeps the module's weight names and its batch norms, so one file serves 
 further training. Large weights are stored in half precision, behind a Cast.
 """
 
+import logging
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from app.errors import BundleError
@@ -33,6 +35,9 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
     halved = {name: weight for name, weight in module.named_parameters() if _stored_in_half(weight)}
     for weight in halved.values():
         weight.copy_(weight.half())
+    # A network without a decoder has no mask to name.
+    output_names = output_names[: sum(output is not None for output in module(examples[:1]))]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     program = torch.onnx.export(
         module,
         (examples[:1].repeat(2, 1, 1, 1),),
@@ -44,6 +49,12 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
         verbose=False,
     )
     assert program is not None
+    # Folding what does not touch a weight lets ONNX Runtime merge the batch norms when it loads.
+    weights = set(module.state_dict())
+    optimizer.fold_constants(
+        program.model, should_fold=lambda node: False if any(v and v.name in weights for v in node.inputs) else None
+    )
+    optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     _halve(model.graph, set(halved))
     _drop_debug_notes(model)

@@ -7,10 +7,10 @@ from typing import Literal, Self
 import charset_normalizer
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from app.diagnoses import VOCABULARY, Specimen
+from app.diagnoses import LESION, VOCABULARY, Specimen
 from app.errors import RecipeError
 from app.inference.preprocessing import Preprocessing
-from model_training.networks.config import DFMResNetConfig, STNetConfig
+from model_training.networks.config import DFMResNetConfig, ScreenConfig, STNetConfig
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
@@ -54,13 +54,14 @@ class Loss(Section):
 class Recipe(Section):
     specimen: Specimen = Specimen.DERMOSCOPY
     classes: tuple[str, ...] | None = None
-    mask_depicts: str = "lesion"
+    mask_depicts: str = LESION
     licence: str = "Not stated"
     seed: int = Field(0, ge=0, lt=2**32)
     image_size: int = Field(224, ge=32, le=2048)
     data: Data = Data()
     training: Training
     loss: Loss = Loss()
+    screen: ScreenConfig = ScreenConfig()
     stnet: STNetConfig | None = None
     dfm_resnet: DFMResNetConfig | None = None
 
@@ -93,7 +94,5 @@ def read_recipe(name_or_path: str) -> Recipe:
     except tomllib.TOMLDecodeError as error:
         raise RecipeError(f"{path} is not valid TOML: {error}.") from error
     except ValidationError as error:
-        problems = [
-            f"{'.'.join(map(str, problem['loc'])) or 'recipe'}: {problem['msg']}" for problem in error.errors()
-        ]
+        problems = [f"{'.'.join(map(str, problem['loc'])) or 'recipe'}: {problem['msg']}" for problem in error.errors()]
         raise RecipeError("\n  ".join([f"{path} cannot be used:", *problems])) from error

@@ -16,6 +16,20 @@ class Triage(StrEnum):
     LOW = "low"
 
 
+TRIAGE_WORDS = {
+    Triage.HIGH: "High risk: cancer more likely than not",
+    Triage.SUSPICIOUS: "Suspicious: cancer not excluded",
+    Triage.LOW: "Lower risk: does not rule out melanoma",
+}
+
+
+def percent(share: float) -> str:
+    """Never rounds to 0% or 100%, which would claim a certainty that no model has."""
+    if share < 0.01:
+        return "<1%"
+    return ">99%" if share > 0.99 else f"{share:.0%}"
+
+
 class Notice(BaseModel):
     code: str = Field(description="Stable, for programs.")
     message: str = Field(description="For people.")

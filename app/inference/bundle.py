@@ -11,12 +11,13 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from app.diagnoses import VOCABULARY, Specimen
 from app.errors import BundleError
 from app.inference.calibration import Calibration
+from app.inference.networks import SCREEN
 from app.inference.preprocessing import Preprocessing
+from app.inference.runtime import Ranges
 from app.inference.triage import Thresholds
 
 MANIFEST = "bundle.json"
 FORMAT = 1
-SCREEN = "screen"
 DIGEST_CHARACTERS = 12
 
 
@@ -24,6 +25,13 @@ class Credit(BaseModel):
     credit: str
     licence: str
     images: int
+
+
+class ScreenLimit(BaseModel):
+    """A score above `doubt` brings a warning; above `decline`, the picture is not assessed."""
+
+    doubt: float
+    decline: float
 
 
 class BundleManifest(BaseModel):
@@ -34,24 +42,25 @@ class BundleManifest(BaseModel):
     mask_depicts: str | None
     # The SHA-256 of each graph, by its file's stem.
     graphs: dict[str, str]
-    # The graphs whose matrix products were shown to be safe in eight bits.
-    quantised: list[str]
+    # Only for the graphs that were shown to be safe in eight bits.
+    activation_ranges: dict[str, Ranges]
     members: dict[str, Calibration] = Field(min_length=1)
     ensemble: Calibration
     thresholds: Thresholds
-    # A picture is declined when one of the screen's scores is above its limit.
-    screen_limits: dict[str, float]
+    screen_limits: dict[str, ScreenLimit] = Field(min_length=1)
     prevalence: dict[str, float]
     validation: dict[str, float]
     licence: str
     credits: list[Credit]
     recipe: dict[str, Any]
+    # The version whose weights this one started from.
+    parent: str | None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if not set(self.classes) <= set(VOCABULARY[self.specimen]):
             raise ValueError(f"not every class is a {self.specimen} diagnosis")
-        if set(self.graphs) != set(self.members) | ({SCREEN} if self.screen_limits else set()):
+        if set(self.graphs) != set(self.members) | {SCREEN}:
             raise ValueError("the graphs are not those that the rest of the file describes")
         return self
 

@@ -11,9 +11,11 @@ from app.errors import SetupError
 # ONNX Runtime reports usage to its makers unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import onnxruntime
+import onnxruntime as onnxruntime
 
 Device = Literal["cpu", "cuda"]
+# The least and greatest value of each activation that is held in eight bits, by its name.
+Ranges = dict[str, tuple[float, float]]
 INPUT = "images"
 BATCH = "batch"
 CUDA = "CUDAExecutionProvider"

@@ -55,5 +55,7 @@ def coverage_warnings(*, age: float | None, site: str | None) -> list[Notice]:
     if age is not None and age < ADULT_AGE:
         warnings.append(Notice(code="age_not_covered", message="The model has seen almost no lesions of children."))
     if site and UNCOVERED_SITE.search(site.replace("_", " ")):
-        warnings.append(Notice(code="site_not_covered", message="The model has seen almost no mucosal or nail lesions."))
+        warnings.append(
+            Notice(code="site_not_covered", message="The model has seen almost no mucosal or nail lesions.")
+        )
     return warnings

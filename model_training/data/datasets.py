@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from app.evaluation.outcomes import read_listed_picture
 from app.imaging.masks import read_labelled_mask
-from app.imaging.picture import read_picture_file
 from app.manifest import Sample
 from model_training.data.augmentation import Pair, augmented
 from model_training.recipe import Recipe
@@ -67,7 +67,7 @@ class PlainImages(Dataset[Batch]):
         return self.preprocessing.square(pair[0]), self.preprocessing.square(pair[1])
 
     def _read(self, sample: Sample) -> Pair:
-        pixels = read_picture_file(sample.image, shortest_side=self.preprocessing.decode_side).pixels
+        pixels = read_listed_picture(sample.image, self.preprocessing.decode_side).pixels
         if sample.mask is None:
             return pixels, Image.new("L", pixels.size)
         return pixels, read_labelled_mask(sample.mask).resize(pixels.size)

@@ -54,6 +54,16 @@ class STNetConfig(NetworkConfig):
         return self.shape_stream and self.decoder
 
 
+class ScreenConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    encoder: str = Field("efficientnet_b0.ra_in1k", pattern="efficientnet")
+    pretrained: bool = True
+    input_size: PositiveInt = 160
+    # How many training pictures it is fitted to; each kind of negative gets a third as many.
+    images: int = Field(3600, ge=12)
+
+
 class DFMResNetConfig(NetworkConfig):
     presets = {
         f"{variant}{depth}": {"variant": variant, "encoder": f"resnet{depth}.a1_in1k"}

@@ -19,9 +19,7 @@ def pyramid_group_counts(factors: tuple[int, int]) -> tuple[int, int, int]:
 def regrouped(dense: nn.Conv2d, groups: int) -> nn.Conv2d:
     """A grouped copy of `dense` that keeps the connections inside each group."""
     size, stride = dense.kernel_size[0], dense.stride[0]
-    grouped = nn.Conv2d(
-        dense.in_channels, dense.out_channels, size, stride, size // 2, groups=groups, bias=False
-    )
+    grouped = nn.Conv2d(dense.in_channels, dense.out_channels, size, stride, size // 2, groups=groups, bias=False)
     kernels = dense.weight.detach().chunk(groups)
     grouped.weight = nn.Parameter(
         torch.cat([kernel.chunk(groups, dim=1)[group] for group, kernel in enumerate(kernels)])

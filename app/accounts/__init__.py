@@ -1,0 +1,1 @@
+"""Who may use the service: accounts, their passwords, browser sessions and API keys."""

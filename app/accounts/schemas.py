@@ -1,0 +1,22 @@
+import uuid
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    CLINICIAN = "clinician"
+    INTEGRATION = "integration"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The account behind a request."""
+
+    id: uuid.UUID
+    name: str
+    role: Role
+
+    @property
+    def sees_every_case(self) -> bool:
+        return self.role is not Role.INTEGRATION

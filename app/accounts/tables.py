@@ -1,0 +1,59 @@
+import uuid
+from datetime import datetime
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.accounts.schemas import Caller, Role
+from app.db import Table, now
+
+
+class Account(Table):
+    __tablename__ = "accounts"
+
+    name: Mapped[str]
+    # The name without case, which is what must be unique and what signing in looks up.
+    login: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[str]
+    password_hash: Mapped[str | None]
+
+    def as_caller(self) -> Caller:
+        return Caller(self.id, self.name, Role(self.role))
+
+
+class Secret(Table):
+    """A random token, of which only the hash is kept."""
+
+    __abstract__ = True
+
+    token_hash: Mapped[str] = mapped_column(unique=True)
+
+
+class SetupLink(Secret):
+    __tablename__ = "setup_links"
+
+
+class ApiKey(Secret):
+    __tablename__ = "api_keys"
+
+    account_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id), index=True)
+    account: Mapped[Account] = relationship(lazy="joined")
+
+
+class BrowserSession(Secret):
+    __tablename__ = "sessions"
+
+    account_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id), index=True)
+    account: Mapped[Account] = relationship(lazy="joined")
+    last_seen_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class SignInAttempt(Table):
+    """Removed again if it succeeds."""
+
+    __tablename__ = "sign_in_attempts"
+    __table_args__ = (Index(None, "created_at"),)
+
+    # Hashed, because people type their password into the name field.
+    login_hash: Mapped[str]
+    address: Mapped[str]

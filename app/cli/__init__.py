@@ -1,0 +1,43 @@
+"""The `lesionlens` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from app.cli import accounts, predicting, training
+from app.errors import LesionLensError
+
+cli = typer.Typer(
+    help="Decision support for skin lesions. Not a certified medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@cli.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+) -> None:
+    """Serve the pages and the REST API."""
+    from app.settings import read_settings
+    from app.web import server
+
+    server.serve(read_settings(), host=host, port=port)
+
+
+cli.command()(predicting.predict)
+cli.command()(training.train)
+cli.command()(training.evaluate)
+cli.add_typer(accounts.keys, name="keys")
+cli.add_typer(accounts.users, name="users")
+
+
+def main() -> None:
+    try:
+        cli()
+    except (LesionLensError, OSError) as error:
+        sys.exit(f"Error: {error}")

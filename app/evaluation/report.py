@@ -1,0 +1,156 @@
+"""The evaluation report: every figure for one bundle on one split, as JSON and as a page."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from app.diagnoses import MELANOMA, VOCABULARY, Nature, Specimen
+from app.evaluation import figures, metrics
+from app.evaluation.figures import Figure
+from app.evaluation.outcomes import DECLINED, Outcomes, read_listed_picture, within_classes
+from app.inference.assessor import Assessor
+from app.manifest import TRAITS, Sample, Split, in_split, read_manifest
+from app.progress import with_progress
+from app.templating import render
+
+FEWEST_POSITIVE_GROUPS = 10
+AGE_BANDS = {18: "0 to 17", 40: "18 to 39", 60: "40 to 59", 80: "60 to 79", np.inf: "80 and over"}
+UNKNOWN = "not stated"
+CURVE_POINTS = 400
+
+Points = list[tuple[float, float]]
+
+
+class Subgroup(BaseModel):
+    images: int
+    groups: int
+    cancer_groups: int
+    melanoma_groups: int
+    figures: dict[str, Figure]
+
+
+class Curves(BaseModel):
+    roc: Points
+    precision_recall: Points
+
+
+class Report(BaseModel):
+    model_version: str
+    specimen: Specimen
+    split: Split
+    images: int
+    groups: int
+    figures: dict[str, Figure]
+    classes: dict[str, dict[str, Figure]]
+    confusion: dict[str, dict[str, int]]
+    curves: dict[str, Curves]
+    reliability: Points
+    subgroups: dict[str, dict[str, Subgroup]]
+
+    def write(self, folder: Path) -> list[Path]:
+        page = render("evaluation.html", report=self, labels=figures.LABELS, vocabulary=VOCABULARY[self.specimen])
+        contents = {"html": page, "json": self.model_dump_json(indent=1)}
+        paths = [folder / f"{self.model_version}-{self.split}.{suffix}" for suffix in contents]
+        for path, content in zip(paths, contents.values(), strict=True):
+            path.write_text(content, encoding="utf-8")
+        return paths
+
+
+def evaluate(assessor: Assessor, manifest: Path, split: Split) -> Report:
+    described = assessor.bundle.manifest
+    samples = in_split(within_classes(read_manifest(manifest, described.specimen), described.classes), split)
+    answers = (
+        (sample, assessor.assess(read_listed_picture(sample.image, assessor.decode_side)))
+        for sample in with_progress(samples, "Assessing")
+    )
+    return build_report(Outcomes.of(described, answers), samples, assessor.bundle.version)
+
+
+def build_report(outcomes: Outcomes, samples: list[Sample], version: str) -> Report:
+    watched = {MELANOMA: outcomes.columns_named(MELANOMA), "cancer": outcomes.columns_of(Nature.MALIGNANT)}
+    return Report(
+        model_version=version,
+        specimen=outcomes.specimen,
+        split=samples[0].split,
+        images=len(samples),
+        groups=len(set(outcomes.rows["group"])),
+        figures=figures.with_intervals(outcomes),
+        classes={
+            name: figures.with_intervals(outcomes, partial(figures.of_class, name=name)) for name in outcomes.classes
+        },
+        confusion=_confusion(outcomes),
+        curves={name: _curves(outcomes, columns) for name, columns in watched.items() if any(columns)},
+        reliability=_reliability(outcomes),
+        subgroups={trait: found for trait in TRAITS if (found := _subgroups(outcomes, samples, trait))},
+    )
+
+
+def _confusion(outcomes: Outcomes) -> dict[str, dict[str, int]]:
+    answers = np.column_stack([outcomes.called(), ~outcomes.assessed])
+    counts = outcomes.rows["truth"].T.astype(int) @ answers
+    return {
+        name: dict(zip([*outcomes.classes, DECLINED], row, strict=True))
+        for name, row in zip(outcomes.classes, counts.tolist(), strict=True)
+    }
+
+
+def _points(across: metrics.Values, up: metrics.Values) -> Points:
+    points = np.column_stack([across[0], up[0]]).round(4)
+    points = points[np.isfinite(points).all(axis=1)]
+    kept = np.linspace(0, len(points) - 1, min(len(points), CURVE_POINTS)).round().astype(int)
+    return [(x, y) for x, y in points[kept].tolist()]
+
+
+def _curves(outcomes: Outcomes, columns: list[bool]) -> Curves:
+    ranking = figures.ranking(outcomes, figures.as_observed(outcomes), columns)
+    return Curves(
+        roc=_points(ranking.false_alarm_rate, ranking.sensitivity),
+        precision_recall=_points(ranking.sensitivity, ranking.precision),
+    )
+
+
+def _reliability(outcomes: Outcomes) -> Points:
+    images, claimed, right = metrics.reliability(
+        figures.as_observed(outcomes),
+        outcomes.rows["probabilities"].max(axis=1),
+        (outcomes.called() & outcomes.rows["truth"]).any(axis=1),
+        among=outcomes.labelled & outcomes.assessed,
+    )
+    return _points(metrics.ratio(claimed, images), metrics.ratio(right, images))
+
+
+def _subgroups(outcomes: Outcomes, samples: list[Sample], trait: str) -> dict[str, Subgroup]:
+    stated = [sample.traits.get(trait, UNKNOWN) for sample in samples]
+    names = np.array([_age_band(value) for value in stated] if trait == "age" else stated)
+    if set(names) == {UNKNOWN}:
+        return {}
+    return {str(name): _subgroup(outcomes.where(names == name)) for name in np.unique(names)}
+
+
+def _age_band(age: str) -> str:
+    try:
+        return next(band for below, band in AGE_BANDS.items() if float(age.replace(",", ".")) < below)
+    except (ValueError, StopIteration):
+        return age
+
+
+def _subgroup(outcomes: Outcomes) -> Subgroup:
+    def groups_with(columns: list[bool]) -> int:
+        return len(set(outcomes.rows["group"][outcomes.is_one_of(columns)]))
+
+    cancers = groups_with(outcomes.columns_of(Nature.MALIGNANT))
+    melanomas = groups_with(outcomes.columns_named(MELANOMA))
+    measured = figures.with_intervals(outcomes) if cancers >= FEWEST_POSITIVE_GROUPS else {}
+    return Subgroup(
+        images=len(outcomes.rows),
+        groups=len(set(outcomes.rows["group"])),
+        cancer_groups=cancers,
+        melanoma_groups=melanomas,
+        figures={
+            name: figure
+            for name, figure in measured.items()
+            if melanomas >= FEWEST_POSITIVE_GROUPS or MELANOMA not in name
+        },
+    )

@@ -1,0 +1,41 @@
+"""Runs a bundle's graphs on a picture. What they return is not yet calibrated or judged."""
+
+from dataclasses import dataclass
+
+from app.imaging.masks import SoftMask
+from app.imaging.picture import Picture
+from app.inference.calibration import Scores
+from app.inference.preprocessing import Preprocessing
+from app.inference.quality import Quality, measure_quality
+from app.inference.runtime import Graph
+
+SCREEN = "screen"
+LOGITS = "logits"
+MASK = "mask"
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    logits: dict[str, Scores]
+    mask: SoftMask | None
+    screen_scores: dict[str, float]
+    quality: Quality
+
+
+class Networks:
+    def __init__(self, graphs: dict[str, Graph], preprocessing: Preprocessing) -> None:
+        self.graphs = graphs
+        self.preprocessing = preprocessing
+
+    def read(self, picture: Picture) -> Reading:
+        square = self.preprocessing.square(picture.pixels)
+        planes = self.preprocessing.normalised(square)
+        outputs = {name: graph.run(planes) for name, graph in self.graphs.items()}
+        screen = outputs.pop(SCREEN, {})
+        mask_logits = next((output[MASK][0] for output in outputs.values() if MASK in output), None)
+        return Reading(
+            logits={name: output[LOGITS] for name, output in outputs.items()},
+            mask=None if mask_logits is None else SoftMask.from_logits(mask_logits),
+            screen_scores={name: float(score) for name, score in screen.items()},
+            quality=measure_quality(square, picture.size),
+        )

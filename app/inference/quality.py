@@ -1,0 +1,75 @@
+"""Plain measures of whether a picture is good enough to judge.
+
+Each limit lies beyond nearly all of the validation dermoscopy, so that a warning stays rare.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from app.inference.assessment import Notice
+
+BLANK_CONTRAST = 1.0
+GREY_COLOUR = 0.5
+FEWEST_PIXELS_ACROSS = 128
+LEAST_SHARPNESS = 0.1
+DARKEST = 45
+MOST_GLARE = 0.3
+WHITE = 250
+SMALLEST_LESION = 0.001
+
+
+@dataclass(frozen=True, slots=True)
+class Quality:
+    """Levels run from 0 to 255, and are those of the picture's middle, inside any lens ring."""
+
+    shortest_side: int
+    brightness: float
+    contrast: float
+    colour: float
+    sharpness: float
+    glare: float
+
+
+def measure_quality(square: Image.Image, full_size: tuple[int, int]) -> Quality:
+    margin = square.width // 8
+    middle = square.crop((margin, margin, square.width - margin, square.height - margin))
+    red, green, blue = (np.asarray(band, np.float32) for band in middle.split())
+    grey = (red + green + blue) / 3
+    return Quality(
+        shortest_side=min(full_size),
+        brightness=float(grey.mean()),
+        contrast=float(grey.std()),
+        colour=float((np.abs(red - green) + np.abs(green - blue)).mean()),
+        sharpness=_sharpness(grey),
+        glare=float((grey >= WHITE).mean()),
+    )
+
+
+def _sharpness(grey: np.ndarray) -> float:
+    """Fine detail over coarser detail, along the blurrier axis: contrast cancels, and shake shows."""
+
+    def detail(rows: np.ndarray, step: int) -> float:
+        return float(np.square(rows[: -2 * step] - 2 * rows[step:-step] + rows[2 * step :]).mean())
+
+    return min((detail(rows, 2) / (detail(rows, 6) + 1e-6)) ** 0.5 for rows in (grey, grey.T))
+
+
+def reason_to_decline(quality: Quality) -> str | None:
+    if quality.contrast < BLANK_CONTRAST:
+        return "The picture is blank."
+    if quality.colour < GREY_COLOUR:
+        return "The picture has no colour, and the model needs it."
+    return None
+
+
+def retake_warnings(quality: Quality, *, lesion_share: float | None) -> list[Notice]:
+    faults = {
+        "low_resolution": (quality.shortest_side < FEWEST_PIXELS_ACROSS, "The picture has too few pixels."),
+        "blurred": (quality.sharpness < LEAST_SHARPNESS, "The picture is heavily blurred."),
+        "too_dark": (quality.brightness < DARKEST, "The picture is very dark."),
+        "glare": (quality.glare > MOST_GLARE, "Much of the picture is lost to glare."),
+        "no_lesion_found": (lesion_share is not None and lesion_share < SMALLEST_LESION, "No lesion was found."),
+    }
+    return [Notice(code=code, message=f"{fault} Please retake it.") for code, (found, fault) in faults.items() if found]

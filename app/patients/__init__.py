@@ -1,0 +1,1 @@
+"""Patients and their lesions, which cases may belong to."""

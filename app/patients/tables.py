@@ -1,0 +1,25 @@
+import uuid
+
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import Table
+
+
+class Patient(Table):
+    __tablename__ = "patients"
+    __table_args__ = (UniqueConstraint("issuer", "reference"),)
+
+    # Who gave out the reference, so that two hospitals' 12345 never merge.
+    issuer: Mapped[str]
+    reference: Mapped[str]
+
+
+class Lesion(Table):
+    __tablename__ = "lesions"
+    # The second is what a case's key refers to, to hold that its lesion is its patient's.
+    __table_args__ = (UniqueConstraint("patient_id", "reference"), UniqueConstraint("id", "patient_id"))
+
+    patient_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Patient.id))
+    reference: Mapped[str]
+    site: Mapped[str | None]

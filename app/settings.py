@@ -1,0 +1,40 @@
+"""Settings, from LESIONLENS_* environment variables. docs/operations.md lists them."""
+
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+from pydantic import Field, PositiveFloat, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.errors import SetupError
+from app.resources import resource_folder
+
+PREFIX = "LESIONLENS_"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    # Not under the working folder: the same cases must be found from wherever a command is run.
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("lesionlens"))
+    database_url: str | None = None
+    storage_url: str | None = None
+    models_dir: Path = resource_folder("models")
+    device: Literal["cpu", "cuda"] = "cpu"
+    max_megabytes: PositiveFloat = 100
+    max_megapixels: PositiveFloat = 120
+    session_idle_minutes: PositiveFloat = 60
+
+    @field_validator("data_dir", "models_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = [f"{PREFIX}{str(problem['loc'][0]).upper()}: {problem['msg']}." for problem in error.errors()]
+        raise SetupError(" ".join(problems)) from error

@@ -1,0 +1,34 @@
+"""Everything that a clinic keeps: its database and its files."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+from sqlalchemy import URL
+
+from app.db import Database
+from app.errors import SetupError
+from app.settings import Settings
+from app.storage import Storage
+
+OWNER_ONLY = 0o077
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    database: Database
+    files: Storage
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        """Creates or migrates whatever needs it, so that every command works on an empty folder."""
+        # SQLite and obstore take the mode of the files that they create from the process.
+        os.umask(OWNER_ONLY)
+        folder = settings.data_dir
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"The data folder {folder} cannot be made: {error.strerror}.") from error
+        database = Database(settings.database_url or URL.create("sqlite", database=str(folder / "lesionlens.db")))
+        database.migrate()
+        return cls(database, Storage(settings.storage_url or (folder / "files").as_uri()))

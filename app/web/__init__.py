@@ -1,0 +1,1 @@
+"""The HTTP service: REST under `api`, and the browser's under `pages`."""

@@ -1,0 +1,1 @@
+"""REST. Handlers only translate HTTP."""

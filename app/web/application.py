@@ -1,0 +1,59 @@
+"""Puts the service together."""
+
+from datetime import timedelta
+from importlib.metadata import version
+
+from anyio import CapacityLimiter
+from fastapi import Depends, FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from app.cases.intake import Intake
+from app.imaging.picture import Limits
+from app.inference.assessor import Assessors
+from app.resources import resource_folder
+from app.settings import Settings
+from app.store import Store
+from app.web import problems
+from app.web.api import cases as cases_api
+from app.web.api import health
+from app.web.context import Services
+from app.web.forms import check_form
+from app.web.gate import Gate
+from app.web.pages import about, accounts, cases
+
+# Enough to decode and store one picture while another is in the networks; memory grows with it.
+PICTURES_AT_ONCE = 2
+DESCRIPTION = """
+Send a key from `lesionlens keys create NAME` as `Authorization: Bearer KEY`. Errors are RFC 9457 problem details.
+
+LesionLens supports a clinician's judgement. It is not a certified medical device.
+"""
+
+
+def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
+    store = Store.open(settings)
+    services = Services(
+        store=store,
+        intake=Intake(store, assessors, Limits(settings.max_megabytes, settings.max_megapixels)),
+        session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
+        intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
+        drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
+    )
+    app = FastAPI(
+        title="LesionLens",
+        version=version("lesionlens"),
+        description=DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        dependencies=[Depends(check_form)],
+        exception_handlers=problems.HANDLERS,
+    )
+    app.state.services = services
+    app.add_middleware(Gate, services=services)
+    for api in (cases_api, health):
+        app.include_router(api.router)
+    for pages in (accounts, cases, about):
+        app.include_router(pages.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=resource_folder("static")))
+    return app

@@ -1,0 +1,36 @@
+"""What a handler can ask for as a typed parameter."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated
+
+from anyio import CapacityLimiter
+from fastapi import Depends, Request
+
+from app.accounts.schemas import Caller
+from app.cases.intake import Intake
+from app.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    store: Store
+    intake: Intake
+    session_idle_limit: timedelta
+    # Heavy work waits for a turn on the event loop, where it holds none of the shared threads.
+    intake_turns: CapacityLimiter
+    drawing_turns: CapacityLimiter
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+WithServices = Annotated[Services, Depends(_services)]
+SignedIn = Annotated[Caller, Depends(_caller)]

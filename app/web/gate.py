@@ -1,0 +1,102 @@
+"""Every request passes here first, so that a new route is closed until it is listed as open.
+
+It is middleware because FastAPI reads a whole form before any dependency runs.
+"""
+
+from collections.abc import Callable
+
+from anyio import to_thread
+from fastapi import Request
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.accounts.schemas import Caller
+from app.accounts.service import caller_with_key
+from app.accounts.sessions import caller_in_session
+from app.errors import LesionLensError, NotSignedInError, TooLargeError
+from app.web.context import Services
+from app.web.cookies import cookie_of
+from app.web.problems import error_response
+
+OPEN_PATHS = {"/healthz", "/readyz", "/sign-in", "/setup"}
+STATIC = "/static/"
+FORM_BYTES = 64_000
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' blob: data:; object-src 'none'; base-uri 'none'; form-action 'self'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        self.app = app
+        self.services = services
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        request = Request(scope)
+        request.state.caller, request.state.has_key = None, False
+        is_static = scope["path"].startswith(STATIC)
+        # Cases must not outlive a sign-out in the cache of a shared computer.
+        send = _with_headers(send, {**HEADERS, "Cache-Control": "no-cache" if is_static else "no-store"})
+        check_size = _check_form_size
+        try:
+            if not is_static and scope["path"] not in OPEN_PATHS:
+                request.state.caller = await to_thread.run_sync(self._identify, request)
+                check_size = self._check_upload_size
+            check_size(int(request.headers.get("Content-Length", 0)))
+        except LesionLensError as error:
+            return await error_response(request, error)(scope, receive, send)
+        return await self.app(scope, _counted(receive, check_size), send)
+
+    def _identify(self, request: Request) -> Caller:
+        database = self.services.store.database
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        if scheme.casefold() == "bearer":
+            with database.read() as db:
+                caller = caller_with_key(db, key.strip())
+            if caller is None:
+                raise NotSignedInError("The API key is unknown or has been revoked.")
+            request.state.has_key = True
+            return caller
+        caller = caller_in_session(database, cookie_of(request), idle_limit=self.services.session_idle_limit)
+        if caller is None:
+            raise NotSignedInError("Sign in, or send an API key as `Authorization: Bearer KEY`.")
+        return caller
+
+    def _check_upload_size(self, count: int) -> None:
+        self.services.intake.limits.check_bytes(count - FORM_BYTES)
+
+
+def _check_form_size(count: int) -> None:
+    if count > FORM_BYTES:
+        raise TooLargeError(f"The form is larger than the limit of {FORM_BYTES // 1000} kB.")
+
+
+def _counted(receive: Receive, check_size: Callable[[int], None]) -> Receive:
+    """A chunked body states no length beforehand."""
+    received = 0
+
+    async def receive_counted() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        check_size(received)
+        return message
+
+    return receive_counted
+
+
+def _with_headers(send: Send, headers: dict[str, str]) -> Send:
+    async def send_with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(headers)
+        await send(message)
+
+    return send_with_headers

@@ -1,0 +1,76 @@
+"""The first account, signing in and signing out."""
+
+import re
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from app.accounts import passwords, service, sessions
+from app.accounts.tokens import new_token
+from app.errors import ConflictError, InvalidInputError, LesionLensError, NotSignedInError, ThrottledError
+from app.web.context import WithServices
+from app.web.cookies import cookie_of, set_cookie
+from app.web.problems import retry_headers
+from app.web.rendering import page
+
+router = APIRouter()
+Typed = Annotated[str, Form()]
+OWN_PATH = re.compile(r"/\w[\w/-]*", re.ASCII)
+
+
+@router.get("/setup")
+def setup_form(request: Request, services: WithServices, token: str = "") -> Response:
+    with services.store.database.read() as db:
+        service.check_setup_token(db, token)
+    return _form(request, "setup.html", token=token, name="")
+
+
+@router.post("/setup")
+def set_up(
+    request: Request, services: WithServices, token: Typed = "", name: Typed = "", password: Typed = ""
+) -> Response:
+    try:
+        with services.store.database.write() as db:
+            admin = service.create_first_admin(db, token=token, name=name, password=password)
+            session = sessions.start_session(db, admin.id)
+    except (InvalidInputError, ConflictError) as error:
+        return _form(request, "setup.html", error, token=token, name=name)
+    return _with_new_cookie(request, session, "/")
+
+
+@router.get("/sign-in")
+def sign_in_form(request: Request, services: WithServices, next: str = "/") -> Response:
+    with services.store.database.read() as db:
+        return _form(request, "sign_in.html", name="", next=next, is_set_up=service.has_admin(db))
+
+
+@router.post("/sign-in")
+def sign_in(
+    request: Request, services: WithServices, name: Typed = "", password: Typed = "", next: Typed = "/"
+) -> Response:
+    address = request.client.host if request.client else ""
+    try:
+        session = sessions.sign_in(services.store.database, name=name, password=password, address=address)
+    except (NotSignedInError, ThrottledError) as error:
+        return _form(request, "sign_in.html", error, name=name, next=next, is_set_up=True)
+    return _with_new_cookie(request, session, next if OWN_PATH.fullmatch(next) else "/")
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, services: WithServices) -> Response:
+    with services.store.database.write() as db:
+        sessions.end_session(db, cookie_of(request))
+    return _with_new_cookie(request, new_token(), "/sign-in")
+
+
+def _form(request: Request, template: str, error: LesionLensError | None = None, **values: Any) -> Response:
+    status, headers = (error.status, retry_headers(error)) if error else (HTTPStatus.OK, {})
+    return page(request, template, status=status, headers=headers, error=error, shortest=passwords.SHORTEST, **values)
+
+
+def _with_new_cookie(request: Request, token: str, path: str) -> Response:
+    response = RedirectResponse(path, HTTPStatus.SEE_OTHER)
+    set_cookie(response, request, token)
+    return response

@@ -1,0 +1,22 @@
+"""Run by `Database.migrate`, and by the `alembic` command when a migration is being written."""
+
+from alembic import context
+from sqlalchemy import Connection
+
+from app.cases.tables import Case
+from app.settings import read_settings
+from app.store import Store
+
+
+def run(connection: Connection) -> None:
+    # Importing the last table in the chain has registered all of them.
+    context.configure(connection, target_metadata=Case.metadata, render_as_batch=True, transactional_ddl=True)
+    with context.begin_transaction():
+        context.run_migrations()
+
+
+if given := context.config.attributes.get("connection"):
+    run(given)
+else:
+    with Store.open(read_settings()).database.engine.begin() as opened:
+        run(opened)

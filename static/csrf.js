@@ -1,0 +1,1 @@
+export const csrfHeader = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content };
