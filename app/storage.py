@@ -14,7 +14,7 @@ from app.errors import SetupError, UnavailableError
 class Storage:
     def __init__(self, url: str) -> None:
         try:
-            self._store = from_url(url, **({"mkdir": True} if url.startswith("file:") else {}))
+            self._store = from_url(url, mkdir=True) if url.startswith("file:") else from_url(url)
         except (BaseError, ValueError, OSError) as error:
             raise SetupError("LESIONLENS_STORAGE_URL does not name a store that can be opened.") from error
 

@@ -1,6 +1,7 @@
 """Runs Lightning's trainer on the best hardware at hand, resuming from the last finished epoch."""
 
 import ctypes
+import logging
 import platform
 import warnings
 from pathlib import Path
@@ -40,6 +41,7 @@ def fit(learner: Learner, run_folder: Path) -> bool:
     if 0 < gpus < training.devices:
         raise RecipeError(f"training.devices is {training.devices}, but this machine has {gpus} GPU(s).")
     keep_freed_memory()
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(lambda record: "Tip:" not in str(record.msg))
     warnings.filterwarnings("ignore", ".*(exists and is not empty|does not have many workers|LeafSpec)")
     checkpoint = run_folder / CHECKPOINT
     trainer = lightning.Trainer(

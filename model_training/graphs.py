@@ -6,6 +6,7 @@ further training. Large weights are stored in half precision, behind a Cast.
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,8 +23,8 @@ HALF_SUFFIX = ".half"
 TOLERANCE = 5e-3
 
 
-def _stored_in_half(weight: Tensor | np.ndarray) -> bool:
-    return weight.ndim > 1 and bool(abs(weight).max() < np.finfo(np.float16).max)
+def _stored_in_half(weight: Tensor) -> bool:
+    return weight.ndim > 1 and weight.abs().max().item() < torch.finfo(torch.float16).max
 
 
 def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, path: Path) -> float:
@@ -31,7 +32,7 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
 
     The module's weights are rounded in place to what is stored.
     """
-    module = module.cpu().eval().requires_grad_(False).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    module = module.cpu().eval().requires_grad_(False).to(memory_format=torch.contiguous_format)
     halved = {name: weight for name, weight in module.named_parameters() if _stored_in_half(weight)}
     for weight in halved.values():
         weight.copy_(weight.half())
@@ -74,7 +75,8 @@ def _drop_debug_notes(model: onnx.ModelProto) -> None:
     """They hold stack traces, with the paths of the machine that trained."""
     graph = model.graph
     nodes = [node for function in model.functions for node in function.node]
-    for part in (model, graph, *nodes, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *nodes, *graph.node]
+    for part in (*parts, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
 
 

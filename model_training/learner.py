@@ -25,7 +25,7 @@ MOST_WORKERS = 16
 class Learner(lightning.LightningModule):
     def __init__(self, networks: nn.ModuleDict, recipe: Recipe, classes: list[str], samples: list[Sample]) -> None:
         super().__init__()
-        self.networks = networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.networks = networks.to(memory_format=torch.channels_last)
         self.recipe = recipe
         self.classes = classes
         self.training_samples = in_split(samples, Split.TRAIN)
@@ -101,6 +101,12 @@ class Learner(lightning.LightningModule):
         if workers is None:
             cores_each = (os.cpu_count() or 1) // self.trainer.world_size
             workers = min(cores_each, MOST_WORKERS) if on_gpu else 1 + cores_each // 8
+        # With a generator of its own, starting a loader does not move dropout's.
         return DataLoader(
-            images, self.recipe.training.batch_size, num_workers=workers, pin_memory=on_gpu, drop_last=drop_last
+            images,
+            self.recipe.training.batch_size,
+            num_workers=workers,
+            pin_memory=on_gpu,
+            drop_last=drop_last,
+            generator=torch.Generator(),
         )

@@ -3,6 +3,7 @@
 Each limit lies beyond nearly all of the validation dermoscopy, so that a warning stays rare.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,9 @@ from app.inference.assessment import Notice
 BLANK_CONTRAST = 1.0
 GREY_COLOUR = 0.5
 FEWEST_PIXELS_ACROSS = 128
-LEAST_SHARPNESS = 0.1
+LEAST_SHARPNESS = 0.17
+# The fine detail that rounding and compression leave even in a wholly blurred picture.
+CODEC_DETAIL = 1.2
 DARKEST = 45
 MOST_GLARE = 0.3
 WHITE = 250
@@ -53,7 +56,7 @@ def _sharpness(grey: np.ndarray) -> float:
     def detail(rows: np.ndarray, step: int) -> float:
         return float(np.square(rows[: -2 * step] - 2 * rows[step:-step] + rows[2 * step :]).mean())
 
-    return min((detail(rows, 2) / (detail(rows, 6) + 1e-6)) ** 0.5 for rows in (grey, grey.T))
+    return math.sqrt(min(max(detail(rows, 2) - CODEC_DETAIL, 0) / (detail(rows, 6) + 1e-6) for rows in (grey, grey.T)))
 
 
 def reason_to_decline(quality: Quality) -> str | None:

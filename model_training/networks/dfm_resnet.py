@@ -5,15 +5,14 @@ A ResNet in which only the three down-sampling blocks change.
 
 from typing import Any
 
-import timm
 import torch
-from timm.models.resnet import BasicBlock
+from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn import functional
 
 from app.errors import RecipeError
 from model_training.networks.config import DFMResNetConfig
-from model_training.networks.layers import Output, closed_gate, resized
+from model_training.networks.layers import Output, closed_gate, create_encoder, resized
 
 PHASES = ((0, 0), (0, 1), (1, 0), (1, 1))
 
@@ -84,8 +83,8 @@ class DFMResNet(nn.Module):
     def __init__(self, config: DFMResNetConfig, class_count: int) -> None:
         super().__init__()
         self.input_size = config.input_size
-        self.encoder: Any = timm.create_model(config.encoder, config.pretrained, num_classes=0)
-        if not any(isinstance(block, BasicBlock) for block in self.encoder.modules()):
+        self.encoder = create_encoder(config.encoder, pretrained=config.pretrained)
+        if {type(block) for block in self.encoder.modules()} & {BasicBlock, Bottleneck} != {BasicBlock}:
             raise RecipeError(f"DFM-ResNet needs a ResNet of basic blocks, not {config.encoder}.")
         for stage in (self.encoder.layer2, self.encoder.layer3, self.encoder.layer4):
             if config.variant == "d":

@@ -1,14 +1,27 @@
 """Small layers that both networks use."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import timm
 from torch import Tensor, nn
 from torch.nn import functional
+
+from app.errors import RecipeError, SetupError
 
 
 class Output(NamedTuple):
     logits: Tensor
     mask_logits: Tensor | None = None
+
+
+def create_encoder(name: str, *, pretrained: bool) -> Any:
+    """A timm model without its classifier. Pretrained weights come from the Hugging Face Hub, or its cache."""
+    if not timm.is_model(name):
+        raise RecipeError(f"timm has no model named {name}.")
+    try:
+        return timm.create_model(name, pretrained, num_classes=0)
+    except (OSError, RuntimeError) as error:
+        raise SetupError(f"The pretrained weights of {name} cannot be loaded: {error}") from error
 
 
 def resized(images: Tensor, size: int | None) -> Tensor:

@@ -3,14 +3,11 @@
 Its encoder is frozen, so that fine-tuning the diagnosis never changes what is declined.
 """
 
-from typing import Any
-
-import timm
 import torch
 from torch import Tensor, nn
 
 from model_training.networks.config import ScreenConfig
-from model_training.networks.layers import resized
+from model_training.networks.layers import create_encoder, resized
 
 
 class StageStatistics(nn.Module):
@@ -19,7 +16,7 @@ class StageStatistics(nn.Module):
     def __init__(self, config: ScreenConfig) -> None:
         super().__init__()
         self.input_size = config.input_size
-        encoder: Any = timm.create_model(config.encoder, config.pretrained)
+        encoder = create_encoder(config.encoder, pretrained=config.pretrained)
         self.stem = nn.Sequential(encoder.conv_stem, encoder.bn1)
         self.stages = encoder.blocks
 

@@ -1,21 +1,18 @@
 """STNet's shape stream: a deformable ResNet, and a decoder that sees only its deepest features."""
 
-from typing import Any
-
-import timm
 from torch import Tensor, nn
 
 from app.errors import RecipeError
 from model_training.networks.config import STNetConfig
 from model_training.networks.deformable import DeformableConv2d
-from model_training.networks.layers import resized
+from model_training.networks.layers import create_encoder, resized
 
 
 class ShapeEncoder(nn.Module):
     def __init__(self, config: STNetConfig) -> None:
         super().__init__()
-        resnet: Any = timm.create_model(config.shape_encoder, config.pretrained, num_classes=0)
-        if not isinstance(resnet, timm.models.ResNet):
+        resnet = create_encoder(config.shape_encoder, pretrained=config.pretrained)
+        if type(resnet).__name__ != "ResNet":
             raise RecipeError(f"The shape encoder must be a ResNet, not {config.shape_encoder}.")
         self.input_size = config.shape_input_size
         self.channels: int = resnet.feature_info[config.shape_stages]["num_chs"]

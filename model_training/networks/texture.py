@@ -1,15 +1,12 @@
 """STNet's texture stream: a pretrained encoder with pyramid-grouped convolution."""
 
-from typing import Any
-
-import timm
 import torch
 from timm.models.resnet import Bottleneck
 from torch import Tensor, nn
 
 from app.errors import RecipeError
 from model_training.networks.config import STNetConfig
-from model_training.networks.layers import closed_gate
+from model_training.networks.layers import closed_gate, create_encoder
 
 
 def pyramid_group_counts(factors: tuple[int, int]) -> tuple[int, int, int]:
@@ -46,7 +43,8 @@ class PyramidBranch(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.layers(features)
+        summed: Tensor = features + self.layers(features)
+        return summed
 
 
 class PooledNorm(nn.Module):
@@ -72,10 +70,10 @@ class TextureStream(nn.Module):
 
     def __init__(self, config: STNetConfig) -> None:
         super().__init__()
-        self.encoder: Any = timm.create_model(config.texture_encoder, config.pretrained, num_classes=0)
+        self.encoder = create_encoder(config.texture_encoder, pretrained=config.pretrained)
         self.channels: int = self.encoder.num_features
         self.norm: nn.Module = nn.Identity()
-        if isinstance(self.encoder, timm.models.ConvNeXt):
+        if type(self.encoder).__name__ == "ConvNeXt":
             self.norm = PooledNorm(self.encoder.head.norm)
             self.encoder.head = nn.Identity()
         if config.pyramid == "rebuilt":

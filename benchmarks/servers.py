@@ -1,0 +1,68 @@
+"""Starts each side as a process of its own."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import httpx
+
+# Sends a picture, and returns its probabilities unless it was declined.
+Upload = Callable[[bytes], dict[str, float] | None]
+START_SECONDS = 180
+
+
+@contextmanager
+def lesionlens() -> Iterator[Upload]:
+    command = [sys.executable, "-m", "app"]
+    # Under the checkout, since a temporary folder may be in memory, where syncing costs nothing.
+    with tempfile.TemporaryDirectory(dir="build") as data_dir:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("LESIONLENS_")}
+        environment["LESIONLENS_DATA_DIR"] = data_dir
+        key = subprocess.check_output([*command, "keys", "create", "benchmark"], env=environment, text=True).strip()
+        with _running([*command, "serve", "--port"], "/readyz", environment) as client:
+            client.headers["Authorization"] = f"Bearer {key}"
+            yield lambda picture: _post(client, "/api/v1/cases", picture).json()["assessment"].get("probabilities")
+
+
+@contextmanager
+def baseline() -> Iterator[Upload]:
+    with _running([sys.executable, "-m", "benchmarks.baseline"], "/health", dict(os.environ)) as client:
+        yield lambda picture: _post(client, "/predict", picture).json()["probabilities"]
+
+
+def _post(client: httpx.Client, path: str, picture: bytes) -> httpx.Response:
+    return client.post(path, files={"image": picture}).raise_for_status()
+
+
+@contextmanager
+def _running(command: list[str], ready_path: str, environment: dict[str, str]) -> Iterator[httpx.Client]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    process = subprocess.Popen(
+        [*command, str(port)], env=environment, stdout=subprocess.DEVNULL, start_new_session=True
+    )
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
+            deadline = time.monotonic() + START_SECONDS
+            while not _answers(client, ready_path):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"{' '.join(command)} did not start")
+                time.sleep(0.2)
+            yield client
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _answers(client: httpx.Client, path: str) -> bool:
+    try:
+        return client.get(path).is_success
+    except httpx.TransportError:
+        return False
