@@ -66,7 +66,7 @@ def read_table(path: Path, *headers: tuple[str, ...]) -> list[Row]:
         try:
             for cells in lines:
                 names = [as_word(cell) for cell in cells]
-                if any(set(wanted) <= set(names) for wanted in headers):
+                if len(names) > 1 and any(set(wanted) <= set(names) for wanted in headers):
                     return _rows_under(names, path, ((lines.line_num, cells) for cells in lines))
         except csv.Error as error:
             raise ManifestError(f"{path}, line {lines.line_num}: {error}.") from error
@@ -94,8 +94,11 @@ def parse_rows(rows: list[Row], parse: Callable[[Row], Parsed]) -> list[Parsed]:
             parsed.append(parse(row))
         except (ValueError, OSError) as problem:
             problems.append(f"line {row.line}: {problem}")
+    raise_problems(f"{rows[0].path} cannot be used:" if rows else "", problems)
+    return parsed
+
+
+def raise_problems(heading: str, problems: list[str]) -> None:
     if problems:
         hidden = len(problems) - PROBLEMS_SHOWN
-        shown = problems[:PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0)
-        raise ManifestError("\n  ".join([f"{rows[0].path} cannot be used:", *shown]))
-    return parsed
+        raise ManifestError("\n  ".join([heading, *problems[:PROBLEMS_SHOWN], *[f"and {hidden} more"] * (hidden > 0)]))

@@ -4,9 +4,9 @@ import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-import charset_normalizer
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from app.csv_table import read_text
 from app.diagnoses import LESION, VOCABULARY, Specimen
 from app.errors import RecipeError
 from app.inference.preprocessing import Preprocessing
@@ -90,7 +90,7 @@ def read_recipe(name_or_path: str) -> Recipe:
             raise RecipeError(f"{name_or_path} is neither a file nor one of {', '.join(built_in)}.")
         path = built_in[name_or_path]
     try:
-        return Recipe.model_validate(tomllib.loads(str(charset_normalizer.from_path(path).best())))
+        return Recipe.model_validate(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise RecipeError(f"{path} is not valid TOML: {error}.") from error
     except ValidationError as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import accounts, predicting, training
+from app.cli import accounts, datasets, predicting, training
 from app.errors import LesionLensError
 
 cli = typer.Typer(
@@ -32,6 +32,7 @@ def serve(
 cli.command()(predicting.predict)
 cli.command()(training.train)
 cli.command()(training.evaluate)
+cli.add_typer(datasets.data, name="data")
 cli.add_typer(accounts.keys, name="keys")
 cli.add_typer(accounts.users, name="users")
 

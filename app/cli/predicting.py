@@ -9,12 +9,10 @@ import typer
 
 from app.diagnoses import VOCABULARY, Specimen
 from app.errors import InvalidInputError
+from app.imaging.folders import pictures_under
 
 if TYPE_CHECKING:
     from app.inference.assessment import Assessment
-
-# What cameras and file managers leave beside pictures. Any other file is tried, whatever its name.
-SIDECARS = {".csv", ".txt", ".json", ".xml", ".xmp", ".ini", ".db", ".aae", ".md"}
 
 
 def predict(
@@ -54,14 +52,13 @@ def predict(
 
 
 def _files_in(paths: list[Path], *, skipped: Path | None) -> list[Path]:
-    def is_wanted(file: Path, folder: Path) -> bool:
-        is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-        is_mask = skipped and file.parent != folder and file.parent.resolve() == skipped.resolve()
-        return file.is_file() and not (is_hidden or is_mask) and file.suffix.lower() not in SIDECARS
-
     files = []
     for path in paths:
-        found = sorted(file for file in path.rglob("*") if is_wanted(file, path)) if path.is_dir() else [path]
+        found = [path]
+        if path.is_dir():
+            # Masks from an earlier run may lie in a folder among the pictures.
+            earlier = skipped and skipped.resolve() != path.resolve() and skipped.resolve()
+            found = [file for file in pictures_under(path) if file.parent.resolve() != earlier]
         if not found:
             raise InvalidInputError(f"There are no pictures in {path}.")
         files += found

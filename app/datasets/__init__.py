@@ -1,0 +1,1 @@
+"""Makes a manifest from the label files or folders that users have."""
