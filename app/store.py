@@ -22,13 +22,17 @@ class Store:
     @classmethod
     def open(cls, settings: Settings) -> Self:
         """Creates or migrates whatever needs it, so that every command works on an empty folder."""
-        # SQLite and obstore take the mode of the files that they create from the process.
-        os.umask(OWNER_ONLY)
-        folder = settings.data_dir
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise SetupError(f"The data folder {folder} cannot be made: {error.strerror}.") from error
-        database = Database(settings.database_url or URL.create("sqlite", database=str(folder / "lesionlens.db")))
+        database = connect(settings)
         database.migrate()
-        return cls(database, Storage(settings.storage_url or (folder / "files").as_uri()))
+        return cls(database, Storage(settings.storage_url or (settings.data_dir / "files").as_uri()))
+
+
+def connect(settings: Settings) -> Database:
+    # SQLite and obstore take the mode of the files that they create from the process.
+    os.umask(OWNER_ONLY)
+    folder = settings.data_dir
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"The data folder {folder} cannot be made: {error.strerror}.") from error
+    return Database(settings.database_url or URL.create("sqlite", database=str(folder / "lesionlens.db")))

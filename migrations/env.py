@@ -5,7 +5,7 @@ from sqlalchemy import Connection
 
 from app.cases.tables import Case
 from app.settings import read_settings
-from app.store import Store
+from app.store import connect
 
 
 def run(connection: Connection) -> None:
@@ -18,5 +18,5 @@ def run(connection: Connection) -> None:
 if given := context.config.attributes.get("connection"):
     run(given)
 else:
-    with Store.open(read_settings()).database.engine.begin() as opened:
+    with connect(read_settings()).engine.begin() as opened:
         run(opened)

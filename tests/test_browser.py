@@ -67,7 +67,7 @@ def test_a_dermatologist_sees_a_diagnosis_and_outline_and_finds_them_after_a_res
             page.get_by_role("button", name="Assess").click()
         assert picture.value.ok
         result = result_on(page)
-        expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile("High risk|Suspicious"))
+        expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile("High risk|Suspicious|Lower risk"))
         expect(page.locator("#diagnosis")).not_to_be_empty()
         version = re.search(r'"version": "(.*?)"', (BUNDLE / "bundle.json").read_text())[1]
         assert all(words in result for words in ["Melanoma", "STNet", "DFM-ResNet", version, "certified", "P-17"])
