@@ -78,6 +78,8 @@ class Learner(lightning.LightningModule):
     def validation_step(self, batch: Batch) -> None:
         for name, output in self(batch.images).items():
             risk = output.logits.float().softmax(1)[:, self.watched].sum(1).clamp(max=1)
+            correct = batch.targets.gather(1, output.logits.argmax(1, keepdim=True))
+            self.log(f"{name}_accuracy", correct.mean(), batch_size=len(risk), sync_dist=True)
             self.aurocs[name](risk, batch.targets[:, self.watched].sum(1).long())
             self.log(f"{name}_auroc", self.aurocs[name], prog_bar=True, batch_size=len(risk))  # type: ignore[arg-type]
 
@@ -90,12 +92,12 @@ class Learner(lightning.LightningModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         epoch = TrainingEpoch(self.training_samples, self.classes, self.recipe, self.current_epoch)
-        return self._loader(epoch, drop_last=True)
+        return self.loader(epoch, drop_last=True)
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        return self._loader(PlainImages(self.validation_samples, self.classes, self.recipe), drop_last=False)
+        return self.loader(PlainImages(self.validation_samples, self.classes, self.recipe), drop_last=False)
 
-    def _loader(self, images: PlainImages, *, drop_last: bool) -> DataLoader[Batch]:
+    def loader(self, images: PlainImages, *, drop_last: bool) -> DataLoader[Batch]:
         on_gpu = self.device.type == "cuda"
         workers = self.recipe.data.workers
         if workers is None:

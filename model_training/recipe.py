@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
@@ -13,6 +13,7 @@ from app.inference.preprocessing import Preprocessing
 from model_training.networks.config import DFMResNetConfig, ScreenConfig, STNetConfig
 
 BUILT_IN = Path(__file__).parent / "recipes"
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Section(BaseModel):
@@ -83,16 +84,25 @@ class Recipe(Section):
 
 
 def read_recipe(name_or_path: str) -> Recipe:
+    return validated(Recipe, read_toml(name_or_path, BUILT_IN), name_or_path)
+
+
+def read_toml(name_or_path: str, built_in_folder: Path) -> dict[str, Any]:
     path = Path(name_or_path)
-    built_in = {recipe.stem: recipe for recipe in sorted(BUILT_IN.glob("*.toml"))}
+    built_in = {each.stem: each for each in sorted(built_in_folder.glob("*.toml"))}
     if not path.is_file():
         if name_or_path not in built_in:
             raise RecipeError(f"{name_or_path} is neither a file nor one of {', '.join(built_in)}.")
         path = built_in[name_or_path]
     try:
-        return Recipe.model_validate(tomllib.loads(read_text(path)))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise RecipeError(f"{path} is not valid TOML: {error}.") from error
+
+
+def validated(model: type[Model], fields: dict[str, Any], name: str) -> Model:
+    try:
+        return model.model_validate(fields)
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, problem['loc'])) or 'recipe'}: {problem['msg']}" for problem in error.errors()]
-        raise RecipeError("\n  ".join([f"{path} cannot be used:", *problems])) from error
+        raise RecipeError("\n  ".join([f"{name} cannot be used:", *problems])) from error

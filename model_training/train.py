@@ -1,7 +1,9 @@
 """`lesionlens train`: from a recipe and a manifest to a model bundle."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import lightning
 
@@ -34,16 +36,22 @@ def train(
     """None in the extra processes that Lightning starts for several devices."""
     if (out / MANIFEST).exists():
         raise ConflictError(f"{out} already holds a finished bundle. Choose another folder.")
+    learner, run = prepare(recipe, samples, negatives=negatives, parent=parent)
+    _claim(out / PROGRESS, run)
+    return write_bundle(learner.networks, run, out) if fit(learner, out / PROGRESS) else None
+
+
+def prepare(
+    recipe: Recipe, samples: list[Sample], *, negatives: Sequence[Negative] = (), parent: Bundle | None = None
+) -> tuple[Learner, Run]:
     classes = _classes(recipe, samples, parent)
-    run = Run(recipe, classes, within_classes(samples, classes), negatives, parent)
+    run = Run(recipe, classes, within_classes(samples, classes), list(negatives), parent)
     lightning.seed_everything(recipe.seed, verbose=False)
     networks = build_networks(recipe.stnet, recipe.dfm_resnet, len(classes), download=parent is None)
     if parent:
         for name, network in networks.items():
             load_graph_weights(network, parent.graph(name))
-    learner = Learner(networks, recipe, classes, run.samples)
-    _claim(out / PROGRESS, run)
-    return write_bundle(networks, run, out) if fit(learner, out / PROGRESS) else None
+    return Learner(networks, recipe, classes, run.samples), run
 
 
 def _classes(recipe: Recipe, samples: list[Sample], parent: Bundle | None) -> list[str]:
@@ -63,15 +71,18 @@ def _classes(recipe: Recipe, samples: list[Sample], parent: Bundle | None) -> li
     return classes
 
 
-def _claim(folder: Path, run: Run) -> None:
-    """A checkpoint resumes only the run that wrote it."""
+def identity_of(run: Run) -> dict[str, Any]:
     rows = [(row.image.name, row.diagnosis, row.split, row.group, bool(row.mask)) for row in run.samples]
-    identity = {
+    return {
         "recipe": run.recipe.model_dump(mode="json", exclude=ADJUSTABLE),  # type: ignore[arg-type]
         "manifest": checksum(json.dumps(rows).encode()),
         "starting bundle": run.parent and run.parent.version,
     }
-    record = folder / "run.json"
+
+
+def _claim(folder: Path, run: Run) -> None:
+    """A checkpoint resumes only the run that wrote it."""
+    identity, record = identity_of(run), folder / "run.json"
     if not (record.exists() and (folder / CHECKPOINT).exists()):
         folder.mkdir(parents=True, exist_ok=True)
         record.write_text(json.dumps(identity, indent=1))

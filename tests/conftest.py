@@ -7,6 +7,9 @@ from app.inference.assessor import Assessor, load_assessor
 from app.inference.bundle import Bundle, ScreenLimit
 from tests.support import BUNDLE
 
+# Test files run side by side, and PyTorch's threads would only wait for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_real_settings():

@@ -32,6 +32,7 @@ def serve(
 cli.command()(predicting.predict)
 cli.command()(training.train)
 cli.command()(training.evaluate)
+cli.command()(training.experiments)
 cli.add_typer(datasets.data, name="data")
 cli.add_typer(accounts.keys, name="keys")
 cli.add_typer(accounts.users, name="users")

@@ -63,3 +63,17 @@ def evaluate(
     for name, figure in measured.figures.items():
         print(f"  {LABELS[name]:<40}{figure}")
     print("Report:", *measured.write(out))
+
+
+def experiments(
+    name: Annotated[str, typer.Argument(metavar="SET", help="A TOML file, or the name of a built-in set.")],
+    data: Manifest,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the runs go. Give it again to resume.")],
+    small: Annotated[bool, typer.Option("--small", help="At a size that fits a CPU.")] = False,
+) -> None:
+    """Run a set of the papers' experiments, and print its table."""
+    require_training_extra()
+    from model_training.experiments.comparing import compare
+    from model_training.experiments.definition import read_set
+
+    print(f"\n{compare(read_set(name), data, out, small=small)}")

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app.csv_table import Row, as_word, read_table
+from app.csv_table import Row, as_word, parse_rows, read_table
 from app.imaging.folders import pictures_under
 
 IMAGE = ("image", "image_id", "image_name", "isic_id", "file", "file_name", "filename", "path")
@@ -56,7 +57,9 @@ def read_label_files(paths: list[Path]) -> list[Entry]:
     """Joined by image name, since publishers keep labels and patient details in separate files."""
     rows_of: dict[str, list[Row]] = defaultdict(list)
     for path in paths:
-        for row in read_table(path, *((column,) for column in IMAGE)):
+        rows = read_table(path, *((column,) for column in IMAGE))
+        parse_rows(rows, _label)
+        for row in rows:
             rows_of[_first(row, IMAGE)].append(row)
     entries = []
     for name, rows in rows_of.items():
@@ -98,5 +101,12 @@ def _has_labels(row: Row) -> bool:
 
 
 def _label(row: Row) -> str:
-    marked = [column for column in ONE_HOT if row.get(column).casefold() in ("1", "1.0", "1,0", "1.00", "1,00", "true")]
-    return _first(row, LABEL) or " and ".join(marked)
+    return _first(row, LABEL) or " and ".join(column for column in ONE_HOT if _is_marked(row, column))
+
+
+def _is_marked(row: Row, column: str) -> bool:
+    cell = row.get(column).casefold().replace(",", ".")
+    with suppress(ValueError):
+        if (number := float({"": "0", "false": "0", "true": "1"}.get(cell, cell))) in (0, 1):
+            return number == 1
+    raise ValueError(f"{column.upper()} is {row.get(column)!r}, not 0 or 1")

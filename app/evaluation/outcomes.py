@@ -24,20 +24,11 @@ class Outcomes:
     specimen: Specimen
     classes: list[str]
     prevalence: NDArray[np.float64]
-    # A record array, so that a subgroup is one indexing. See `of` for its fields.
+    # A record array, so that a subgroup is one indexing. See `_fields` for its fields.
     rows: NDArray[np.void]
 
     @classmethod
     def of(cls, manifest: BundleManifest, answers: Iterable[tuple[Sample, Result]]) -> Self:
-        count = len(manifest.classes)
-        fields = [
-            ("group", object),
-            ("truth", bool, count),  # All false for a lesion outside the classes.
-            ("probabilities", float, count),  # NaN when declined.
-            ("triage", object),
-            ("warned", bool),
-            ("jaccard", float),  # NaN without a labelled mask.
-        ]
         rows = [
             (
                 sample.group,
@@ -50,7 +41,17 @@ class Outcomes:
             for sample, result in answers
         ]
         prevalence = np.array([manifest.prevalence[name] for name in manifest.classes])
-        return cls(manifest.specimen, manifest.classes, prevalence, np.array(rows, np.dtype(fields)))
+        return cls(manifest.specimen, manifest.classes, prevalence, np.array(rows, _fields(len(manifest.classes))))
+
+    @classmethod
+    def of_scores(
+        cls, specimen: Specimen, classes: list[str], groups: list[str], truth: list[int], scores: list[list[float]]
+    ) -> Self:
+        """For a bare network, which has no triage, mask or prior."""
+        rows = np.zeros(len(groups), _fields(len(classes)))
+        rows["group"], rows["probabilities"], rows["jaccard"] = groups, scores, np.nan
+        rows["truth"] = np.eye(len(classes))[truth]
+        return cls(specimen, classes, np.ones(len(classes)), rows)
 
     def where(self, chosen: NDArray[np.bool_]) -> Self:
         return type(self)(self.specimen, self.classes, self.prevalence, self.rows[chosen])
@@ -81,6 +82,19 @@ class Outcomes:
         """The most probable class, one-hot; all false when declined."""
         scores = self.rows["probabilities"] / (self.prevalence if without_prior else 1)
         return np.asarray(np.eye(len(self.classes), dtype=bool)[scores.argmax(axis=1)] & self.assessed[:, None])
+
+
+def _fields(class_count: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("group", object),
+            ("truth", bool, class_count),  # All false for a lesion outside the classes.
+            ("probabilities", float, class_count),  # NaN when declined.
+            ("triage", object),
+            ("warned", bool),
+            ("jaccard", float),  # NaN without a labelled mask.
+        ]
+    )
 
 
 def within_classes(samples: list[Sample], classes: list[str]) -> list[Sample]:

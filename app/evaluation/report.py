@@ -133,7 +133,7 @@ def _age_band(age: str) -> str:
     try:
         return next(band for below, band in AGE_BANDS.items() if float(age.replace(",", ".")) < below)
     except (ValueError, StopIteration):
-        return age
+        return UNKNOWN
 
 
 def _subgroup(outcomes: Outcomes) -> Subgroup:

@@ -45,6 +45,8 @@ class STNetConfig(NetworkConfig):
     decoder: bool = True
     decoder_widths: tuple[PositiveInt, ...] = Field((512, 256, 128, 64, 64), min_length=1)
     decoder_blocks: PositiveInt = 2
+    # The paper's control: the texture stream sees the masked lesion, and alone feeds the classifier.
+    cascade: bool = False
     channel_attention: bool = True
     shape_gradient_scale: float = Field(0.5, ge=0)
     dropout: float = Field(0.0, ge=0, lt=1)
@@ -52,6 +54,12 @@ class STNetConfig(NetworkConfig):
     @property
     def draws_mask(self) -> bool:
         return self.shape_stream and self.decoder
+
+    @model_validator(mode="after")
+    def _a_cascade_needs_a_mask(self) -> Self:
+        if self.cascade and not self.draws_mask:
+            raise ValueError("cascade needs the shape stream and its decoder")
+        return self
 
 
 class ScreenConfig(BaseModel):

@@ -38,22 +38,23 @@ class STNet(nn.Module):
     def __init__(self, config: STNetConfig, class_count: int) -> None:
         super().__init__()
         self.shape_gradient_scale = config.shape_gradient_scale
+        self.cascade = config.cascade
         self.texture = TextureStream(config)
         self.shape = ShapeEncoder(config) if config.shape_stream else None
         shape_channels = self.shape.channels if self.shape else 0
         self.decoder = MaskDecoder(shape_channels, config) if config.draws_mask else None
-        channels = self.texture.channels + shape_channels
+        channels = self.texture.channels + (0 if config.cascade else shape_channels)
         self.fusion = ChannelAttention(channels) if config.channel_attention else nn.Identity()
         self.dropout = nn.Dropout(config.dropout)
         self.classifier = nn.Linear(channels, class_count)
 
     def forward(self, images: Tensor) -> Output:
+        shape = None if self.shape is None else self.shape(images)
+        mask_logits = None if self.decoder is None else self.decoder(shape)
+        if self.cascade and mask_logits is not None:
+            images = images * functional.interpolate(mask_logits.detach(), images.shape[2:], mode="bilinear").sigmoid()
         features = self.texture(images)
-        mask_logits = None
-        if self.shape is not None:
-            shape = self.shape(images)
-            if self.decoder is not None:
-                mask_logits = self.decoder(shape)
+        if shape is not None and not self.cascade:
             shape = scale_gradient(shape, self.shape_gradient_scale)
             if shape.shape[2:] != features.shape[2:]:
                 shape = functional.interpolate(shape, features.shape[2:], mode="bilinear")

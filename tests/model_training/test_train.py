@@ -15,7 +15,7 @@ from model_training import train as training
 from model_training.graphs import load_graph_weights
 from model_training.networks.build import build_networks
 from model_training.recipe import read_recipe
-from tests.support import COMMAND, lesion, lesion_mask, lesionlens
+from tests.support import COMMAND, lesionlens
 
 RECIPE = """
 image_size = 48
@@ -34,7 +34,6 @@ deformable_stages = [2]
 decoder_widths = [8]
 dropout = 0.1
 """
-COLOURS = {"melanoma": (30, 30, 70), "nevus": (170, 100, 50)}
 CHECKPOINT = "progress/checkpoint.ckpt"
 
 
@@ -46,20 +45,6 @@ def write_recipe(folder, epochs=8, devices=1):
 
 def weights_in(out):
     return torch.load(out / CHECKPOINT)["state_dict"]
-
-
-@pytest.fixture(scope="module")
-def manifest(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lesions")
-    lines = ["image,mask,diagnosis,split,sex"]
-    for number in range(60):
-        diagnosis, centre = list(COLOURS)[number % 2], (0.35 + number % 7 / 20, 0.35 + number % 5 / 15)
-        lesion((160, 130), centre, COLOURS[diagnosis], number).save(folder / f"{number}.jpg")
-        lesion_mask((160, 130), centre).save(folder / f"{number}.png")
-        mask = f"{number}.png" if number % 3 else ""
-        lines.append(f"{number}.jpg,{mask},{diagnosis},{['train', 'validation', 'test'][number // 20]},female")
-    (folder / "manifest.csv").write_text("\n".join(lines))
-    return folder / "manifest.csv"
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""The papers' experiments: sets of recipes that are trained, tested and compared."""
