@@ -11,6 +11,7 @@ from typing import Any
 import litserve
 import numpy as np
 import torch
+from fastapi import Request
 from PIL import Image, ImageOps
 from torch import Tensor
 from torchvision.ops import deform_conv2d
@@ -46,7 +47,7 @@ class Baseline(litserve.LitAPI):  # type: ignore[misc]
                 module.__class__ = TorchvisionDeformableConv2d
         self.networks.eval().to(memory_format=torch.channels_last)
 
-    def decode_request(self, request: Any) -> Item:
+    def decode_request(self, request: Request) -> Item:
         pixels = ImageOps.exif_transpose(Image.open(request["image"].file)).convert("RGB")
         preprocessing = self.manifest.preprocessing
         return torch.from_numpy(preprocessing.normalised(preprocessing.square(pixels))), pixels.size

@@ -60,5 +60,7 @@ def fit(learner: Learner, run_folder: Path) -> bool:
             TQDMProgressBar(),
         ],
     )
+    if checkpoint.exists() and (done := torch.load(checkpoint, "cpu", mmap=True)["epoch"] + 1) > training.epochs:
+        raise RecipeError(f"training.epochs is {training.epochs}, but {done} have been run already.")
     trainer.fit(learner, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
     return trainer.is_global_zero

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from torchmetrics.classification import BinaryAUROC
 
 from app.diagnoses import MELANOMA, Nature, of_nature
+from app.errors import RecipeError
 from app.manifest import Sample, Split, in_split
 from model_training import losses
 from model_training.data.datasets import Batch, PlainImages, TrainingEpoch
@@ -30,6 +31,10 @@ class Learner(lightning.LightningModule):
         self.classes = classes
         self.training_samples = in_split(samples, Split.TRAIN)
         self.validation_samples = in_split(samples, Split.VALIDATION)
+        training = recipe.training
+        images, batch = training.images_per_epoch or len(self.training_samples), training.batch_size * training.devices
+        if images < batch:
+            raise RecipeError(f"An epoch has {images} images, fewer than one batch of {batch}. Lower batch_size.")
         self.rates = assign_learning_rates(networks, recipe.training)
         # Progress is watched on melanoma where that is a class, and otherwise on all cancers.
         self.watched = of_nature(recipe.specimen, classes, Nature.MALIGNANT)

@@ -50,7 +50,9 @@ input.addEventListener("change", () => choose(input.files));
 document.addEventListener("dragover", (event) => event.preventDefault());
 for (const [name, carrier] of Object.entries({ drop: "dataTransfer", paste: "clipboardData" })) {
   document.addEventListener(name, (event) => {
-    if (event[carrier].files.length === 0) return;
+    // Word and Excel put a picture of the copied text beside it.
+    const isTextForField = name === "paste" && event.target.type === "text" && event[carrier].getData("text/plain");
+    if (event[carrier].files.length === 0 || isTextForField) return;
     event.preventDefault();
     choose(event[carrier].files);
   });

@@ -42,6 +42,7 @@ def lesion(size=(600, 450), centre=(0.4, 0.45), colour=(105, 62, 42), seed=0):
     flat = Image.composite(Image.new("RGB", size, colour), Image.new("RGB", size, (222, 178, 160)), inside)
     grain = np.asarray(Image.fromarray(random.normal(size=(90, 120)).astype(np.float32)).resize(size))
     mottled = np.asarray(flat) + (grain * (4 + np.asarray(inside) / 20))[..., None]
+    mottled[..., 0] += grain[::-1] * 6
     return Image.fromarray(mottled.clip(0, 255).astype(np.uint8))
 
 

@@ -53,11 +53,9 @@ def test_predict_puts_the_triage_in_words_first(folder):
 
 
 def test_masks_replace_neither_each_other_nor_pictures(folder, tmp_path):
-    assert (
-        "holds the pictures" in lesionlens("predict", folder / "day 2", "--masks", folder / "day 2", check=False).stderr
-    )
     (folder / "näevus.png").write_bytes(saved(lesion(), "PNG"))
     assert "replace each other" in lesionlens("predict", folder, "--masks", tmp_path / "masks", check=False).stderr
+    assert "replace the picture" in lesionlens("predict", folder / "näevus.png", "--masks", folder, check=False).stderr
 
 
 def test_accounts_are_made_listed_and_never_change_role():

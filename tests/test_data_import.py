@@ -122,3 +122,22 @@ def test_the_command_reports_what_it_left_out_and_writes_no_formula(make, table,
     assert all(words in printed for words in ["Left out 1: akiec", "Left out 1: no label", "Wrote 1 images"])
     (row,) = read_table(tmp_path / "m.csv", ("image",))
     assert (row.get("image"), row.get("site")) == ("./=a.jpg", "'=1+1")
+
+
+def test_pictures_and_masks_that_share_a_name_stay_apart(make, tmp_path):
+    make("a/1.jpg", "b/1.jpg", "set/nevus/1.jpg", "set/melanoma/1.jpg", "masks/melanoma/1.png", "masks/nevus/2.png")
+    for folder in "ab":
+        (tmp_path / folder / "labels.csv").write_text("image,label\n1.jpg,melanoma")
+    options = {"specimen": SKIN, "labels": Labels(SKIN, {}), "images": None}
+    assert len(import_data(list(tmp_path.glob("?/*.csv")), tmp_path / "1.csv", masks=None, **options).rows) == 2
+    rows = import_data([tmp_path / "set"], tmp_path / "2.csv", masks=tmp_path / "masks", **options).rows
+    assert {row["diagnosis"]: row["mask"] for row in rows} == {"melanoma": "masks/melanoma/1.png", "nevus": ""}
+
+
+def test_one_picture_under_two_labels_or_one_mask_for_two_pictures_is_refused(run, make, tmp_path):
+    make("set/nevus/1.jpg", "set/melanoma/1.jpg", "masks/1.png")
+    with pytest.raises(ManifestError, match="could be the mask of"):
+        run(tmp_path / "set", masks=tmp_path / "masks")
+    shutil.copy(tmp_path / "set/nevus/1.jpg", tmp_path / "set/melanoma")
+    with pytest.raises(ManifestError, match="the same picture is melanoma"):
+        run(tmp_path / "set")

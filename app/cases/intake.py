@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from app.accounts.schemas import Caller
 from app.cases.schemas import CaseDetails, CaseView
-from app.cases.service import get_case
+from app.cases.service import get_case, last_site
 from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.cases.views import view_of
 from app.diagnoses import Specimen
-from app.imaging.picture import Limits, read_picture
+from app.imaging.limits import Limits
+from app.imaging.picture import read_picture
 from app.imaging.renditions import thumbnail_of
 from app.inference.assessor import Assessors
 from app.patients.service import default_issuer, ensure_lesion, ensure_patient
@@ -33,8 +34,8 @@ class Intake:
                 issuer = details.patient_issuer or default_issuer(caller)
                 case.patient = patient = ensure_patient(db, issuer=issuer, reference=details.patient_ref)
                 if details.lesion_ref:
-                    case.lesion = ensure_lesion(db, patient=patient, reference=details.lesion_ref, site=details.site)
-                    case.site = details.site or case.lesion.site
+                    case.lesion = ensure_lesion(db, patient=patient, reference=details.lesion_ref)
+                    case.site = details.site or last_site(db, caller, case.lesion.id)
             db.add(case)
             db.flush()
             return view_of(case)

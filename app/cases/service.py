@@ -25,6 +25,12 @@ def get_case(db: Session, caller: Caller, case_id: uuid.UUID) -> Case:
     return case
 
 
+def last_site(db: Session, caller: Caller, lesion_id: uuid.UUID) -> str | None:
+    """Where the lesion is, as far as the cases that the caller may see tell."""
+    with_site = _visible_to(caller).where(Case.lesion_id == lesion_id, Case.site.is_not(None))
+    return db.scalar(with_site.with_only_columns(Case.site).order_by(Case.created_at.desc()).limit(1))
+
+
 def load_image(db: Session, caller: Caller, case_id: uuid.UUID, image_id: uuid.UUID | None) -> CaseImage:
     """With its thumbnail and mask. By default, the picture whose assessment the case shows."""
     case = get_case(db, caller, case_id)

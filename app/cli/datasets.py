@@ -49,6 +49,8 @@ def import_data(
         print(f"{diagnosis:<26}" + "".join(f"{counts[diagnosis, split]:>12}" for split in Split))
     for reason, count in imported.left_out.items():
         print(f"Left out {count}: {reason}.")
+    if Split.VALIDATION not in {split for _, split in counts}:
+        print("There are too few patients or lesions for a validation split, which training needs.")
     if imported.without_identity:
         print(f"{imported.without_identity} images name no patient or lesion, so one lesion could be in two splits.")
     print(f"Wrote {len(imported.rows)} images to {out}")

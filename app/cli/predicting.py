@@ -22,7 +22,8 @@ def predict(
     masks: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each mask to DIR/<stem>.png.")] = None,
 ) -> None:
     """Assess pictures and store nothing. Exits with 1 if a file could not be read."""
-    from app.imaging.picture import Limits, read_picture_file
+    from app.imaging.limits import Limits
+    from app.imaging.picture import read_picture_file
     from app.inference.assessor import load_assessor
     from app.settings import read_settings
 
@@ -36,6 +37,8 @@ def predict(
     failed = False
     for file in files:
         try:
+            if file.is_dir():
+                raise InvalidInputError("The folder holds no pictures.")
             picture = read_picture_file(file, shortest_side=assessor.decode_side, limits=limits)
         except InvalidInputError as error:
             failed = True
@@ -59,9 +62,7 @@ def _files_in(paths: list[Path], *, skipped: Path | None) -> list[Path]:
             # Masks from an earlier run may lie in a folder among the pictures.
             earlier = skipped and skipped.resolve() != path.resolve() and skipped.resolve()
             found = [file for file in pictures_under(path) if file.parent.resolve() != earlier]
-        if not found:
-            raise InvalidInputError(f"There are no pictures in {path}.")
-        files += found
+        files += found or [path]
     return list(dict.fromkeys(files))
 
 
@@ -69,8 +70,9 @@ def _check_mask_names(files: list[Path], masks: Path) -> None:
     stem, count = Counter(file.stem.casefold() for file in files).most_common(1)[0]
     if count > 1:
         raise InvalidInputError(f"{count} pictures are named {stem}, so their masks would replace each other.")
-    if masks.resolve() in {file.resolve().parent for file in files}:
-        raise InvalidInputError(f"{masks} holds the pictures, which masks could replace. Choose another folder.")
+    for file in files:
+        if (mask := masks / f"{file.stem}.png").exists() and file.exists() and mask.samefile(file):
+            raise InvalidInputError(f"The mask of {file} would replace the picture. Choose another folder.")
 
 
 def _shown(file: Path) -> str:

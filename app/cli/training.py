@@ -62,6 +62,8 @@ def evaluate(
     print(f"{measured.model_version} on {measured.images} {split} images, with 95% intervals")
     for name, figure in measured.figures.items():
         print(f"  {LABELS[name]:<40}{figure}")
+    if measured.left_out:
+        print(f"Left out {measured.left_out} images of diagnoses that this model does not have.")
     print("Report:", *measured.write(out))
 
 

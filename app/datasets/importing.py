@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -36,10 +37,12 @@ def import_data(
 ) -> Imported:
     if out.exists():
         raise ConflictError(f"{out} exists already. Remove it, or choose another name.")
-    entries = read_label_files([source for source in sources if not source.is_dir()])
-    entries += [entry for source in sources if source.is_dir() for entry in read_class_folders(source)]
     finder = _Finder(images, masks)
+    entries = read_label_files([source for source in sources if not source.is_dir()], finder.locate)
+    entries += [entry for source in sources if source.is_dir() for entry in read_class_folders(source)]
     imported, problems, kept = Imported(), [], []
+    diagnosed: dict[str, tuple[str, str]] = {}
+    masked: dict[Path, tuple[str, Path]] = {}
     for entry in with_progress(entries, "Reading"):
         try:
             diagnosis = _diagnosis(entry, labels, specimen)
@@ -48,7 +51,11 @@ def import_data(
             files = {"image": _relative(image, out), "mask": _relative(mask, out) if mask else ""}
             details = {name: _as_text(value) for name, value in entry.details.items()}
             imported.rows.append(details | files | {"diagnosis": diagnosis, "split": _split(entry)})
-            kept.append((entry, _digest(image)))
+            kept.append((entry, digest := _digest(image)))
+            if (first := diagnosed.setdefault(digest, (diagnosis, entry.place)))[0] != diagnosis:
+                raise ValueError(f"labelled {diagnosis}, but the same picture is {first[0]} at {first[1]}")
+            if mask and (owner := masked.setdefault(mask, (digest, image)))[0] != digest:
+                raise ValueError(f"{mask} could be the mask of {image} or of {owner[1]}")
         except UndecidedLabelError as reason:
             imported.left_out[str(reason)] += 1
         except (ValueError, OSError) as problem:
@@ -121,6 +128,12 @@ class _Finder:
         self.images, self.masks = images, masks
         self._index = cache(_by_name)
 
+    def locate(self, name: str, beside: Path) -> Path | None:
+        with suppress(ValueError, OSError):
+            found = self._find(name, self.images or beside)
+            return found and found.resolve()
+        return None
+
     def image_of(self, entry: Entry) -> Path:
         folder = self.images or entry.folder
         found = self._find(entry.name, folder)
@@ -135,7 +148,10 @@ class _Finder:
             raise ValueError(f"there is no mask {name!r}")
         if self.masks is None:
             return None
-        candidates = (self._find(image.stem + suffix, self.masks) for suffix in (*MASK_SUFFIXES, ""))
+        # In a tree like the images', a name is looked for only in its own folder.
+        own_folder = self.masks / Path(entry.name.replace("\\", "/")).parent
+        folder = own_folder if own_folder.is_dir() else self.masks
+        candidates = (self._find(image.stem + suffix, folder) for suffix in (*MASK_SUFFIXES, ""))
         return next((mask for mask in candidates if mask and not mask.samefile(image)), None)
 
     def _find(self, name: str, folder: Path) -> Path | None:

@@ -1,7 +1,7 @@
 """Reads label files and class folders into entries, one for each labelled picture."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +37,7 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+NOT_PATIENTS = {"image", "images", "img", "photos", "pictures"}
 NOT_GIVEN = {"", "na", "n/a", "nan", "null", "none", "unknown", "_"}
 
 
@@ -53,18 +54,20 @@ class Entry:
     details: dict[str, str] = field(default_factory=dict)
 
 
-def read_label_files(paths: list[Path]) -> list[Entry]:
-    """Joined by image name, since publishers keep labels and patient details in separate files."""
-    rows_of: dict[str, list[Row]] = defaultdict(list)
+def read_label_files(paths: list[Path], locate: Callable[[str, Path], Path | None]) -> list[Entry]:
+    """Rows about one picture are joined, since publishers keep labels and patient details apart."""
+    rows_of: dict[Path | str, list[Row]] = defaultdict(list)
     for path in paths:
         rows = read_table(path, *((column,) for column in IMAGE))
         parse_rows(rows, _label)
         for row in rows:
-            rows_of[_first(row, IMAGE)].append(row)
+            name = _first(row, IMAGE)
+            rows_of[locate(name, path.parent) or name].append(row)
     entries = []
-    for name, rows in rows_of.items():
+    for rows in rows_of.values():
         if labelled := [row for row in rows if _has_labels(row)]:
-            entry = Entry(name, labelled[0].path.parent, f"{labelled[0].path.name}, line {labelled[0].line}")
+            first = labelled[0]
+            entry = Entry(_first(first, IMAGE), first.path.parent, f"{first.path}, line {first.line}")
             entry.labels = [_label(row) for row in labelled]
             for row in reversed(rows):
                 entry.identities |= set(_given(row, IDENTITY).items())
@@ -82,7 +85,9 @@ def read_class_folders(root: Path) -> list[Entry]:
         if folders and as_word(folders[0]) in SPLITS:
             entry.details["split"] = folders.pop(0)
         entry.labels = folders[:1] or [""]
-        entry.identities = {("patient", as_word(patient)) for patient in folders[1:2]}
+        entry.identities = {
+            ("patient", as_word(patient)) for patient in folders[1:2] if as_word(patient) not in NOT_PATIENTS
+        }
         entries.append(entry)
     return entries
 

@@ -42,6 +42,8 @@ class Report(BaseModel):
     split: Split
     images: int
     groups: int
+    # Images of diagnoses that the model does not have.
+    left_out: int = 0
     figures: dict[str, Figure]
     classes: dict[str, dict[str, Figure]]
     confusion: dict[str, dict[str, int]]
@@ -60,12 +62,14 @@ class Report(BaseModel):
 
 def evaluate(assessor: Assessor, manifest: Path, split: Split) -> Report:
     described = assessor.bundle.manifest
-    samples = in_split(within_classes(read_manifest(manifest, described.specimen), described.classes), split)
+    listed = in_split(read_manifest(manifest, described.specimen), split)
+    samples = in_split(within_classes(listed, described.classes), split)
     answers = (
         (sample, assessor.assess(read_listed_picture(sample.image, assessor.decode_side)))
         for sample in with_progress(samples, "Assessing")
     )
-    return build_report(Outcomes.of(described, answers), samples, assessor.bundle.version)
+    report = build_report(Outcomes.of(described, answers), samples, assessor.bundle.version)
+    return report.model_copy(update={"left_out": len(listed) - len(samples)})
 
 
 def build_report(outcomes: Outcomes, samples: list[Sample], version: str) -> Report:

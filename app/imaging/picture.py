@@ -1,6 +1,7 @@
 """Decoding. Orientation, colour profile and transparency are applied here and nowhere else."""
 
 import io
+import re
 import struct
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,9 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from app.errors import DamagedImageError, EmptyFileError, InvalidInputError, NotAnImageError, TooLargeError
+from app.errors import DamagedImageError, EmptyFileError, InvalidInputError, NotAnImageError
+from app.imaging.limits import DEFAULT_LIMITS, Limits
 
 # Naming the decoders keeps uploads away from Pillow's others, one of which runs Ghostscript.
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000"]
@@ -23,7 +26,6 @@ if find_spec("pillow_heif"):
 # `Limits` does this job, with a message that names the limit.
 Image.MAX_IMAGE_PIXELS = None
 
-MEGA = 1_000_000
 UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -33,8 +35,9 @@ UPRIGHTING = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+LOST_JPEG_DATA = re.compile("premature end|bad Huffman|instead of RST", re.IGNORECASE)
 SIDEWAYS = {5, 6, 7, 8}
-# Pillow's decoders report a damaged file in all of these ways.
+# The decoders report a damaged file in all of these ways.
 DECODER_ERRORS = (
     OSError,
     ValueError,
@@ -44,28 +47,9 @@ DECODER_ERRORS = (
     TypeError,
     LookupError,
     ArithmeticError,
+    AttributeError,
     struct.error,
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    megabytes: float = 100
-    megapixels: float = 120
-
-    def check_bytes(self, count: int) -> None:
-        if count > self.megabytes * MEGA:
-            raise TooLargeError(f"The file is larger than the limit of {self.megabytes:g} MB.")
-
-    def check_pixels(self, width: int, height: int) -> None:
-        if width * height > self.megapixels * MEGA:
-            raise TooLargeError(
-                f"The picture is {width} x {height} pixels; the limit is {self.megapixels:g} megapixels."
-            )
-
-
-DEFAULT_LIMITS = Limits()
-NO_LIMITS = Limits(float("inf"), float("inf"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,22 +77,50 @@ def read_picture(content: bytes, *, shortest_side: int | None = None, limits: Li
         raise EmptyFileError("The file is empty.")
     limits.check_bytes(len(content))
     try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
-        limits.check_pixels(*image.size)
-        return _decoded(image, shortest_side)
+        if _is_dicom(content):
+            from app.imaging.dicom import open_dicom
+
+            image = open_dicom(content, limits)
+            return _upright(image, image.size, "application/dicom", shortest_side)
+        file = Image.open(io.BytesIO(content), formats=FORMATS)
+        limits.check_pixels(*file.size)
+        size, is_jpeg = file.size, file.format in ("JPEG", "MPO")
+        if shortest_side:
+            file.draft(None, (shortest_side, shortest_side))
+        if is_jpeg:
+            return _upright(_checked_jpeg(file, content), size, "image/jpeg", shortest_side)
+        return _upright(file, size, file.get_format_mimetype() or "application/octet-stream", shortest_side)
     except UnidentifiedImageError as error:
         raise NotAnImageError(
-            f"The file is not an image, or its start is damaged. These formats are read: {', '.join(FORMATS)}."
+            f"The file is not an image, or its start is damaged. These formats are read: {', '.join(FORMATS)}, DICOM."
         ) from error
     except DECODER_ERRORS as error:
         raise DamagedImageError("The image is cut short or damaged. Copy it from its source again.") from error
 
 
-def _decoded(image: Image.Image, shortest_side: int | None) -> Picture:
-    width, height = image.size
-    media_type = "image/jpeg" if image.format == "MPO" else image.get_format_mimetype()  # type: ignore[attr-defined]
-    if shortest_side:
-        image.draft(None, (shortest_side, shortest_side))
+def _is_dicom(content: bytes) -> bool:
+    # Without a preamble, the file starts with a tag of the meta group or of the first data group.
+    return content[128:132] == b"DICM" or content[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+def _checked_jpeg(file: Image.Image, content: bytes) -> Image.Image:
+    """Pillow paints over missing data in silence, which can turn a melanoma into something else."""
+    try:
+        levels = simplejpeg.decode_jpeg(content, min_width=file.width, min_height=file.height)
+    except ValueError as complaint:
+        if LOST_JPEG_DATA.search(str(complaint)):
+            raise
+        # Cameras leave harmless faults, such as padding, at which the strict decoder stops too.
+        return file
+    if file.mode != "RGB":
+        return file
+    decoded = Image.fromarray(levels)
+    decoded.info = file.info
+    return decoded
+
+
+def _upright(image: Image.Image, stored_size: tuple[int, int], media_type: str, shortest_side: int | None) -> Picture:
+    width, height = stored_size
     image.load()
     # Read after loading: the TIFF decoder turns the picture itself, and then drops the tag.
     orientation = _orientation(image)

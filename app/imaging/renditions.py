@@ -4,7 +4,8 @@ import io
 
 from PIL import Image
 
-from app.imaging.picture import NO_LIMITS, Picture, read_picture
+from app.imaging.limits import NO_LIMITS
+from app.imaging.picture import Picture, read_picture
 
 THUMBNAIL_SIDE = 160
 JPEG_LONGEST_SIDE = 65_500

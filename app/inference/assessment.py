@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 class Status(StrEnum):
     ASSESSED = "assessed"
     DECLINED = "declined"
+    FAILED = "failed"
 
 
 class Triage(StrEnum):
@@ -52,7 +53,7 @@ class Assessment(BaseModel):
     members: dict[str, dict[str, float]] | None = Field(None, description="Each network's own probabilities.")
     mask: MaskLink | None = None
     warnings: list[Notice] | None = None
-    reason: Notice | None = Field(None, description="Why the picture was declined.")
+    reason: Notice | None = Field(None, description="Why the picture was not assessed.")
     model_version: str | None = None
 
     def with_warnings(self, warnings: list[Notice]) -> "Assessment":

@@ -71,6 +71,9 @@ def load_assessor(models_dir: Path, specimen: Specimen, *, device: Device) -> As
 def judge(reading: Reading, manifest: BundleManifest, version: str | None) -> Result:
     if reason := _reason_to_decline(reading, manifest):
         return Result(Assessment(status=Status.DECLINED, reason=reason, model_version=version))
+    if not all(np.isfinite(logits).all() for logits in reading.logits.values()):
+        reason = Notice(code="model_failed", message="The model gave no usable answer for this picture.")
+        return Result(Assessment(status=Status.FAILED, reason=reason, model_version=version))
 
     def by_class(calibration: Calibration) -> dict[str, float]:
         shares = calibration.probabilities(reading.logits).round(DECIMALS)
@@ -107,8 +110,6 @@ def _screen_warnings(reading: Reading, manifest: BundleManifest) -> list[Notice]
 
 
 def _reason_to_decline(reading: Reading, manifest: BundleManifest) -> Notice | None:
-    if not all(np.isfinite(logits).all() for logits in reading.logits.values()):
-        return Notice(code="model_failed", message="The model gave no usable answer for this picture.")
     code = "not_dermoscopy" if manifest.specimen is Specimen.DERMOSCOPY else "not_histology"
     if cause := reason_to_decline(reading.quality):
         return Notice(code=code, message=cause)

@@ -12,7 +12,7 @@ from PIL import Image
 from app.inference.assessment import Notice
 
 BLANK_CONTRAST = 1.0
-GREY_COLOUR = 0.5
+NO_COLOUR, FAINT_COLOUR = 0.5, 2.5
 FEWEST_PIXELS_ACROSS = 128
 LEAST_SHARPNESS = 0.17
 # The fine detail that rounding and compression leave even in a wholly blurred picture.
@@ -44,10 +44,17 @@ def measure_quality(square: Image.Image, full_size: tuple[int, int]) -> Quality:
         shortest_side=min(full_size),
         brightness=float(grey.mean()),
         contrast=float(grey.std()),
-        colour=float((np.abs(red - green) + np.abs(green - blue)).mean()),
+        colour=_colour(middle),
         sharpness=_sharpness(grey),
         glare=float((grey >= WHITE).mean()),
     )
+
+
+def _colour(middle: Image.Image) -> float:
+    """The colour that brightness does not predict, of which a grey or a tinted picture has none."""
+    pixels = np.asarray(middle.reduce(4), np.float64).reshape(-1, 3)
+    hues, powers = np.diff(pixels), np.vander(pixels.mean(axis=1) / 255, 4)
+    return float(np.linalg.norm(hues - powers @ np.linalg.lstsq(powers, hues)[0]) / math.sqrt(len(pixels)))
 
 
 def _sharpness(grey: np.ndarray) -> float:
@@ -62,7 +69,7 @@ def _sharpness(grey: np.ndarray) -> float:
 def reason_to_decline(quality: Quality) -> str | None:
     if quality.contrast < BLANK_CONTRAST:
         return "The picture is blank."
-    if quality.colour < GREY_COLOUR:
+    if quality.colour < NO_COLOUR:
         return "The picture has no colour, and the model needs it."
     return None
 
@@ -71,6 +78,7 @@ def retake_warnings(quality: Quality, *, lesion_share: float | None) -> list[Not
     faults = {
         "low_resolution": (quality.shortest_side < FEWEST_PIXELS_ACROSS, "The picture has too few pixels."),
         "blurred": (quality.sharpness < LEAST_SHARPNESS, "The picture is heavily blurred."),
+        "faint_colour": (quality.colour < FAINT_COLOUR, "The picture is tinted or has very little colour."),
         "too_dark": (quality.brightness < DARKEST, "The picture is very dark."),
         "glare": (quality.glare > MOST_GLARE, "Much of the picture is lost to glare."),
         "no_lesion_found": (lesion_share is not None and lesion_share < SMALLEST_LESION, "No lesion was found."),

@@ -12,7 +12,7 @@ LIKELY_PRECANCER = 0.25
 STRONG_DISAGREEMENT = 0.5
 ADULT_AGE = 18
 UNCOVERED_SITE = re.compile(
-    r"mucos|genital|ungual|nails?\b|vulv|vagin|conjunctiv|gingiv|scrot"
+    r"mucos|genital|ungual|nail|onych|foreskin|prepuc|clitor|vulv|vagin|conjunctiv|gingiv|scrot"
     r"|\b(oral|mouth|lips?|tongue|palate|buccal|labi(a|al|um)|penis|penile|glans|(peri)?anal|anus)\b",
     re.IGNORECASE,
 )

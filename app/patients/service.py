@@ -20,10 +20,8 @@ def ensure_patient(db: Session, *, issuer: str, reference: str) -> Patient:
     return _found_or_added(db, Patient, issuer=issuer, reference=reference)
 
 
-def ensure_lesion(db: Session, *, patient: Patient, reference: str, site: str | None) -> Lesion:
-    lesion = _found_or_added(db, Lesion, patient_id=patient.id, reference=reference)
-    lesion.site = lesion.site or site
-    return lesion
+def ensure_lesion(db: Session, *, patient: Patient, reference: str) -> Lesion:
+    return _found_or_added(db, Lesion, patient_id=patient.id, reference=reference)
 
 
 def _found_or_added(db: Session, table: type[Row], **key: Any) -> Row:

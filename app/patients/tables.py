@@ -22,4 +22,3 @@ class Lesion(Table):
 
     patient_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Patient.id))
     reference: Mapped[str]
-    site: Mapped[str | None]

@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from app.cases.intake import Intake
-from app.imaging.picture import Limits
+from app.imaging.limits import Limits
 from app.inference.assessor import Assessors
 from app.resources import resource_folder
 from app.settings import Settings

@@ -76,6 +76,7 @@ async def _invalid_request(request: Request, error: RequestValidationError) -> R
     def sentence(fault: dict[str, Any]) -> str:
         name = "".join(map(str, fault["loc"][1:2]))
         cause = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
+        cause = "send it as a file, with a file name" if "UploadFile" in cause else cause
         return f"{name or 'The form'}: {cause.removeprefix('Value error, ')}."
 
     return error_response(request, InvalidInputError(" ".join(map(sentence, error.errors()))))

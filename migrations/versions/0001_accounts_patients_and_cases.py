@@ -66,7 +66,6 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("patient_id", sa.Uuid(), nullable=False),
         sa.Column("reference", sa.String(), nullable=False),
-        sa.Column("site", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], name=op.f("fk_lesions_patient_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_lesions")),
         sa.UniqueConstraint("id", "patient_id", name=op.f("uq_lesions_id_patient_id")),

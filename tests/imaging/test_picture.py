@@ -1,4 +1,7 @@
+import io
+
 import numpy as np
+import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,11 +9,22 @@ from PIL import ExifTags, Image, ImageOps
 
 from app.errors import DamagedImageError, InvalidInputError, NotAnImageError, TooLargeError
 from app.imaging.picture import read_picture
-from tests.support import lesion, saved
+from tests.support import DATA, lesion, needs_data, saved
 
 PICTURE = lesion((120, 90), centre=(0.3, 0.3))
 KINDS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000", "HEIF"]
-FILES = {kind: saved(PICTURE, kind) for kind in KINDS}
+
+
+def as_dicom(levels, colours="RGB", bits=8):
+    dataset, file = pydicom.Dataset(), io.BytesIO()
+    dataset.SOPClassUID = pydicom.uid.DermoscopicPhotographyImageStorage
+    dataset.set_pixel_data(levels, colours, bits)
+    dataset.save_as(file, enforce_file_format=True)
+    return file.getvalue()
+
+
+FILES = {kind: saved(PICTURE, kind) for kind in KINDS} | {"DICOM": as_dicom(np.asarray(PICTURE))}
+KINDS.append("DICOM")
 
 
 def difference(first, second):
@@ -21,7 +35,7 @@ def difference(first, second):
 def test_a_format_is_known_by_its_content(kind):
     picture = read_picture(FILES[kind])
     assert difference(picture.pixels, PICTURE) < 6
-    assert picture.media_type.startswith("image/")
+    assert picture.media_type.startswith("application/dicom" if kind == "DICOM" else "image/")
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -56,6 +70,29 @@ def test_a_large_picture_is_reduced_but_keeps_its_size(kind):
 def test_a_file_that_is_cut_short_is_refused(kind):
     with pytest.raises((DamagedImageError, NotAnImageError)):
         read_picture(FILES[kind][: len(FILES[kind]) * 3 // 4], shortest_side=30)
+
+
+def test_a_jpeg_with_a_hole_is_refused_but_one_with_padding_is_read():
+    jpeg = saved(lesion())
+    with pytest.raises(DamagedImageError):
+        read_picture(jpeg[:5000] + jpeg[9000:])
+    assert read_picture(jpeg[:-2] + bytes(40) + jpeg[-2:]).pixels == read_picture(jpeg).pixels
+
+
+def test_dicom_of_twelve_bits_is_scaled_and_of_several_frames_is_refused():
+    assert difference(read_picture(as_dicom(np.asarray(PICTURE, np.uint16) << 4, bits=12)).pixels, PICTURE) == 0
+    with pytest.raises(InvalidInputError, match="2 frames"):
+        read_picture(as_dicom(np.stack([PICTURE] * 2)))
+
+
+@needs_data
+def test_the_public_sample_files_are_read():
+    files = [path for path in (DATA / "formats").glob("*/*") if path.parent.name != "wsi"]
+    pictures = {path.stem: read_picture(path.read_bytes(), shortest_side=100).pixels for path in files}
+    assert len(pictures) > 30
+    assert all(difference(pictures[f"Landscape_{code}"], pictures["Landscape_1"]) < 8 for code in (3, 5, 6, 8))
+    assert difference(pictures["color-pl"], pictures["color-px"]) == 0
+    assert difference(pictures["SC_rgb_rle"], pictures["SC_ybr_full_422_uncompressed"]) < 3
 
 
 def test_a_claim_of_a_billion_pixels_is_refused_from_the_header():

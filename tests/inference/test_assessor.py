@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import platformdirs
 import pytest
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from app.diagnoses import Specimen
 from app.errors import SetupError
@@ -33,9 +33,10 @@ def test_the_bundled_model_tells_cancers_apart_and_outlines_them(assessor):
     samples = in_split(read_manifest(DATA / "dermoscopy/manifest.csv", Specimen.DERMOSCOPY), Split.VALIDATION)[::12]
     answers = [(sample, assess_file(assessor, sample.image)) for sample in samples]
     figures = point_values(Outcomes.of(assessor.bundle.manifest, answers))
-    assert figures["cancer_auroc"] > 0.87
+    assert min(figures["melanoma_auroc"], figures["cancer_auroc"]) > 0.85
     assert figures["dice"] > 0.87
     assert figures["cancers_low"] < 0.1
+    assert figures["benign_low"] > 0.3
 
 
 @needs_data
@@ -67,6 +68,7 @@ def test_a_picture_without_colour_is_declined(lenient_assessors):
     ("spoil", "code"),
     [
         (lambda image: image.filter(ImageFilter.GaussianBlur(14)), "blurred"),
+        (lambda image: ImageOps.colorize(image.convert("L"), "black", "white", (160, 110, 70)), "faint_colour"),
         (lambda image: image.resize((100, 75)), "low_resolution"),
         (lambda image: ImageEnhance.Brightness(image).enhance(0.2), "too_dark"),
         (lambda image: Image.fromarray(np.maximum(image, np.uint8(255) * (np.arange(600) > 250)[:, None])), "glare"),
@@ -74,17 +76,23 @@ def test_a_picture_without_colour_is_declined(lenient_assessors):
 )
 def test_a_poor_picture_asks_for_a_retake_and_is_never_low(lenient_assessors, spoil, code):
     assessor = lenient_assessors["dermoscopy"]
-    assert code not in [warning.code for warning in assess(assessor, lesion()).warnings]
-    assessment = assess(assessor, spoil(lesion()))
-    assert code in [warning.code for warning in assessment.warnings]
-    assert assessment.triage != "low"
+    manifest = assessor.bundle.manifest
+    plainly_nevus = dict.fromkeys(manifest.members, 30.0 * (np.array(manifest.classes) == "nevus"))
+
+    def judged(image):
+        reading = replace(assessor.networks.read(read_picture(saved(image, quality=95))), logits=plainly_nevus)
+        assessment = judge(reading, manifest, None).assessment
+        return assessment.triage, code in [warning.code for warning in assessment.warnings]
+
+    assert judged(lesion()) == ("low", False)
+    assert judged(spoil(lesion())) == ("suspicious", True)
 
 
 def test_scores_that_are_not_numbers_give_no_diagnosis(lenient_assessors):
     assessor = lenient_assessors["dermoscopy"]
     reading = assessor.networks.read(read_picture(saved(lesion())))
     broken = replace(reading, logits=reading.logits | {"stnet": np.full(8, np.nan)})
-    assert judge(broken, assessor.bundle.manifest, None).assessment.reason.code == "model_failed"
+    assert judge(broken, assessor.bundle.manifest, None).assessment.status == "failed"
 
 
 def test_a_damaged_cache_changes_no_answer(assessor, tmp_path, monkeypatch):

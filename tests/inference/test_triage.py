@@ -36,7 +36,9 @@ def test_only_strong_disagreement_is_a_warning():
     assert not warnings(0.3, 0.6)
 
 
-@pytest.mark.parametrize("site", ["oral/genital", "Toenail", "subungual", "lower_lip", "buccal mucosa", "nail bed"])
+@pytest.mark.parametrize(
+    "site", ["oral/genital", "Toenail", "subungual", "lower_lip", "buccal mucosa", "nailbed", "foreskin"]
+)
 def test_mucosa_and_nails_are_not_covered(site):
     assert coverage_warnings(age=40, site=site)
 

@@ -122,6 +122,12 @@ def test_a_checkpoint_is_not_resumed_under_another_recipe(fit_only, tmp_path):
         fit_only(recipe.model_copy(update={"seed": 5}))
 
 
+def test_too_few_images_for_a_batch_do_not_end_in_an_untrained_bundle(fit_only, tmp_path):
+    recipe = read_recipe(str(write_recipe(tmp_path)))
+    with pytest.raises(RecipeError, match="fewer than one batch"):
+        fit_only(recipe.model_copy(update={"training": recipe.training.model_copy(update={"batch_size": 64})}))
+
+
 def test_a_finished_bundle_is_not_overwritten(killed_and_resumed):
     with pytest.raises(ConflictError, match="finished bundle"):
         training.train(read_recipe("dermoscopy"), [], killed_and_resumed, negatives=[])

@@ -113,9 +113,11 @@ def test_two_systems_patients_merge_only_when_they_name_one_issuer(with_key, rea
     assert count(store, Patient) == 3
 
 
-def test_a_later_visit_keeps_the_lesions_site(hospital):
-    hospital.new_case(patient_ref="1", lesion_ref="a", site="nail")
-    assert hospital.new_case(patient_ref="1", lesion_ref="a")["site"] == "nail"
+def test_a_later_visit_keeps_the_lesions_site_if_its_sender_may_know_it(hospital, with_key):
+    lesion = {"patient_ref": "1", "patient_issuer": "clinic", "lesion_ref": "a"}
+    hospital.new_case(site="nail", **lesion)
+    assert hospital.new_case(**lesion)["site"] == "nail"
+    assert "site" not in with_key("other").new_case(**lesion)
 
 
 def test_the_database_refuses_a_case_whose_lesion_is_another_patients(hospital, store):

@@ -1,0 +1,47 @@
+"""The picture in a DICOM file."""
+
+import io
+
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom import encaps, uid
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
+
+from app.errors import InvalidInputError
+from app.imaging.limits import Limits
+
+DECODED_BY_PILLOW = (*uid.JPEGTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+
+
+def open_dicom(content: bytes, limits: Limits) -> Image.Image:
+    dataset = pydicom.dcmread(io.BytesIO(content), force=True)
+    if "PixelData" not in dataset:
+        raise InvalidInputError("The DICOM file holds no picture, or is cut short.")
+    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
+        raise InvalidInputError(f"The DICOM file has {frames} frames. Send a single picture.")
+    limits.check_pixels(dataset.Columns, dataset.Rows)
+    syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
+    if syntax in DECODED_BY_PILLOW:
+        # The compressed frame states a size of its own.
+        frame = encaps.get_frame(dataset.PixelData, 0, number_of_frames=1)
+        limits.check_pixels(*Image.open(io.BytesIO(frame), formats=["JPEG", "JPEG2000"]).size)
+    if syntax.is_compressed and not get_decoder(syntax).is_available:
+        raise InvalidInputError(f"The DICOM file's compression, {syntax.name}, is not supported.")
+    # pydicom has already turned YBR into RGB.
+    levels, bits = dataset.pixel_array, dataset.BitsStored
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        levels = apply_color_lut(levels, dataset)
+        bits = levels.itemsize * 8
+    elif levels.ndim == 2:
+        levels, bits = _stretched(levels, inverted=dataset.PhotometricInterpretation == "MONOCHROME1"), 8
+    image = Image.fromarray((levels >> max(bits - 8, 0)).astype(np.uint8))
+    image.info["icc_profile"] = dataset.get("ICCProfile")
+    return image
+
+
+def _stretched(levels: np.ndarray, *, inverted: bool) -> np.ndarray:
+    """A radiograph uses a small part of its range. It will be declined, but should be recognisable."""
+    grey = np.interp(levels, (levels.min(), levels.max()), (255, 0) if inverted else (0, 255))
+    return np.asarray(grey, np.uint8)
