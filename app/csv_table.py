@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from app.errors import ManifestError
+from app.errors import ConflictError, InvalidInputError, NotFoundError, TableError
 
 PROBLEMS_SHOWN = 10
 Parsed = TypeVar("Parsed")
@@ -29,6 +29,9 @@ class Row:
     def get(self, column: str) -> str:
         return self.cells.get(column, "")
 
+    def first(self, *columns: str) -> str:
+        return next(filter(None, map(self.get, columns)), "")
+
     def required(self, column: str) -> str:
         if not self.get(column):
             raise ValueError(f"{column} is empty")
@@ -46,21 +49,28 @@ class Row:
         return found
 
 
-def read_text(path: Path) -> str:
+def as_text(content: bytes) -> str:
     import charset_normalizer
 
+    return str(charset_normalizer.from_bytes(content).best())
+
+
+def read_text(path: Path) -> str:
     try:
-        return str(charset_normalizer.from_path(path).best())
+        return as_text(path.read_bytes())
     except OSError as error:
-        raise ManifestError(f"{path} cannot be read: {error.strerror}.") from error
+        raise TableError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def read_table(path: Path, *headers: tuple[str, ...]) -> list[Row]:
+    return table_in(read_text(path), path, *headers)
+
+
+def table_in(text: str, path: Path, *headers: tuple[str, ...]) -> list[Row]:
     """The filled rows under the first line that has all the columns of one of `headers`.
 
     Since the header is known by its names, a title above it and any usual separator will do.
     """
-    text = read_text(path)
     for separator in ",;\t|":
         lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         try:
@@ -69,8 +79,8 @@ def read_table(path: Path, *headers: tuple[str, ...]) -> list[Row]:
                 if len(names) > 1 and any(set(wanted) <= set(names) for wanted in headers):
                     return _rows_under(names, path, ((lines.line_num, cells) for cells in lines))
         except csv.Error as error:
-            raise ManifestError(f"{path}, line {lines.line_num}: {error}.") from error
-    raise ManifestError(f"{path} is not a CSV file with the columns {' or '.join(map(', '.join, headers))}.")
+            raise TableError(f"{path}, line {lines.line_num}: {error}.") from error
+    raise TableError(f"{path} is not a CSV file with the columns {' or '.join(map(', '.join, headers))}.")
 
 
 def _rows_under(names: list[str], path: Path, lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
@@ -92,7 +102,7 @@ def parse_rows(rows: list[Row], parse: Callable[[Row], Parsed]) -> list[Parsed]:
     for row in rows:
         try:
             parsed.append(parse(row))
-        except (ValueError, OSError) as problem:
+        except (ValueError, OSError, InvalidInputError, ConflictError, NotFoundError) as problem:
             problems.append(f"line {row.line}: {problem}")
     raise_problems(f"{rows[0].path} cannot be used:" if rows else "", problems)
     return parsed
@@ -101,4 +111,4 @@ def parse_rows(rows: list[Row], parse: Callable[[Row], Parsed]) -> list[Parsed]:
 def raise_problems(heading: str, problems: list[str]) -> None:
     if problems:
         hidden = len(problems) - PROBLEMS_SHOWN
-        raise ManifestError("\n  ".join([heading, *problems[:PROBLEMS_SHOWN], *[f"and {hidden} more"] * (hidden > 0)]))
+        raise TableError("\n  ".join([heading, *problems[:PROBLEMS_SHOWN], *[f"and {hidden} more"] * (hidden > 0)]))

@@ -4,7 +4,7 @@ import sqlite3
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
 import sqlalchemy
@@ -19,6 +19,11 @@ SQLITE_PRAGMAS = ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", 
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def today() -> date:
+    """By the server's time zone, which is the clinic's."""
+    return now().astimezone().date()
 
 
 class UtcDateTime(TypeDecorator[datetime]):

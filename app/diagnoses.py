@@ -60,5 +60,9 @@ VOCABULARY = {
 }
 
 
+def label_of(name: str, specimen: str) -> str:
+    return "Other" if name == OTHER else VOCABULARY[Specimen(specimen)][name].label
+
+
 def of_nature(specimen: Specimen, classes: list[str], nature: Nature) -> list[bool]:
     return [VOCABULARY[specimen][name].nature is nature for name in classes]

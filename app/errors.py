@@ -34,8 +34,8 @@ class TooLargeError(InvalidInputError):
     code = "too_large"
 
 
-class ManifestError(InvalidInputError):
-    code = "invalid_manifest"
+class TableError(InvalidInputError):
+    code = "invalid_table"
 
 
 class RecipeError(InvalidInputError):

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from app.csv_table import Row, as_word, parse_rows, read_table
 from app.diagnoses import OTHER, VOCABULARY, Specimen
-from app.errors import ManifestError
+from app.errors import TableError
 
 TRAITS = ("source", "site", "sex", "age", "skin_tone", "confirmed_by")
 
@@ -84,5 +84,5 @@ def read_negatives(path: Path) -> list[Negative]:
 def in_split(rows: list[Listed], split: Split) -> list[Listed]:
     chosen = [row for row in rows if row.split == split]
     if not chosen:
-        raise ManifestError(f"The manifest has no usable rows whose split is {split}.")
+        raise TableError(f"The manifest has no usable rows whose split is {split}.")
     return chosen

@@ -7,37 +7,32 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
-# Sends a picture, and returns its probabilities unless it was declined.
-Upload = Callable[[bytes], dict[str, float] | None]
 START_SECONDS = 180
 
 
 @contextmanager
-def lesionlens() -> Iterator[Upload]:
+def lesionlens(role: str) -> Iterator[tuple[httpx.Client, Path]]:
     command = [sys.executable, "-m", "app"]
     # Under the checkout, since a temporary folder may be in memory, where syncing costs nothing.
     with tempfile.TemporaryDirectory(dir="build") as data_dir:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("LESIONLENS_")}
         environment["LESIONLENS_DATA_DIR"] = data_dir
-        key = subprocess.check_output([*command, "keys", "create", "benchmark"], env=environment, text=True).strip()
+        key = subprocess.check_output(
+            [*command, "keys", "create", "benchmark", "--role", role], env=environment, text=True
+        ).strip()
         with _running([*command, "serve", "--port"], "/readyz", environment) as client:
             client.headers["Authorization"] = f"Bearer {key}"
-            yield lambda picture: _post(client, "/api/v1/cases", picture).json()["assessment"].get("probabilities")
+            yield client, Path(data_dir)
 
 
-@contextmanager
-def baseline() -> Iterator[Upload]:
-    with _running([sys.executable, "-m", "benchmarks.baseline"], "/health", dict(os.environ)) as client:
-        yield lambda picture: _post(client, "/predict", picture).json()["probabilities"]
-
-
-def _post(client: httpx.Client, path: str, picture: bytes) -> httpx.Response:
-    return client.post(path, files={"image": picture}).raise_for_status()
+def baseline() -> AbstractContextManager[httpx.Client]:
+    return _running([sys.executable, "-m", "benchmarks.baseline"], "/health", dict(os.environ))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from app.evaluation.figures import point_values
 from app.evaluation.outcomes import Outcomes, read_listed_picture
 from app.inference.assessor import judge
 from app.inference.bundle import Bundle, BundleManifest, Credit, checksum
-from app.inference.networks import LOGITS, MASK, SCREEN, Networks, Reading
+from app.inference.networks import EVIDENCE, LOGITS, MASK, SCREEN, Networks, Reading
 from app.inference.quantisation import quantised
 from app.inference.runtime import Graph, Ranges
 from app.manifest import Negative, Sample, Split, in_split
@@ -80,7 +80,7 @@ def _export(networks: nn.ModuleDict, run: Run, folder: Path) -> dict[str, bytes]
     examples = torch.stack([images[index].images for index in range(len(images))])
     paths = {name: folder / f"{name}.onnx" for name in (*networks, SCREEN)}
     for name, network in networks.items():
-        export_graph(network, [LOGITS, MASK], examples, paths[name])
+        export_graph(network, [LOGITS, MASK, EVIDENCE], examples, paths[name])
     if run.inherited_screen:
         paths[SCREEN].write_bytes(run.inherited_screen.graph(SCREEN))
     else:

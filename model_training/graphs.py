@@ -37,13 +37,13 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
     for weight in halved.values():
         weight.copy_(weight.half())
     # A network without a decoder has no mask to name.
-    output_names = output_names[: sum(output is not None for output in module(examples[:1]))]
+    made = [name for name, output in zip(output_names, module(examples[:1]), strict=True) if output is not None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     program = torch.onnx.export(
         module,
         (examples[:1].repeat(2, 1, 1, 1),),
         input_names=[INPUT],
-        output_names=output_names,
+        output_names=made,
         dynamic_shapes=({0: BATCH},),
         opset_version=OPSET,
         optimize=False,
@@ -86,7 +86,9 @@ def check_against_pytorch(path: Path, module: nn.Module, output_names: list[str]
     with torch.inference_mode():
         for example in examples.split(1):
             served = graph.run(example[0].numpy())
-            for name, expected in zip(output_names, module(example), strict=False):
+            for name, expected in zip(output_names, module(example), strict=True):
+                if expected is None:
+                    continue
                 scale = max(1.0, expected.abs().max().item())
                 differences.append(np.abs(served[name] - expected[0].numpy()).max() / scale)
     difference = float(np.max(differences))

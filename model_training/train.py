@@ -8,7 +8,7 @@ from typing import Any
 import lightning
 
 from app.diagnoses import VOCABULARY
-from app.errors import ConflictError, ManifestError, RecipeError
+from app.errors import ConflictError, RecipeError, TableError
 from app.evaluation.outcomes import within_classes
 from app.inference.bundle import MANIFEST, Bundle, checksum
 from app.manifest import Negative, Sample, Split, in_split
@@ -64,10 +64,10 @@ def _classes(recipe: Recipe, samples: list[Sample], parent: Bundle | None) -> li
         return known.classes
     present = {sample.diagnosis for sample in in_split(samples, Split.TRAIN)}
     if missing := set(recipe.classes or ()) - present:
-        raise ManifestError(f"The training split has no {', '.join(sorted(missing))}.")
+        raise TableError(f"The training split has no {', '.join(sorted(missing))}.")
     classes = [name for name in VOCABULARY[recipe.specimen] if name in (recipe.classes or present)]
     if len(classes) < 2:
-        raise ManifestError("The training split needs at least two diagnoses.")
+        raise TableError("The training split needs at least two diagnoses.")
     return classes
 
 

@@ -1,4 +1,4 @@
-import { csrfHeader } from "./csrf.js";
+import { csrfHeader } from "./api.js";
 
 SwaggerUIBundle({
   url: "/openapi.json",

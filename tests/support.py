@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pypdfium2
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
@@ -55,6 +56,11 @@ def saved(image, kind="JPEG", **options):
 def dice(first, second):
     first, second = np.asarray(first) > 0, np.asarray(second) > 0
     return 2 * (first & second).sum() / (first.sum() + second.sum())
+
+
+def pdf_text(content):
+    (page,) = pypdfium2.PdfDocument(content)
+    return page.get_textpage().get_text_bounded()
 
 
 def lesionlens(*arguments, check=True, **options):

@@ -96,9 +96,9 @@ def test_the_wheel_does_the_main_job_outside_the_checkout_without_pytorch(tmp_pa
     (target / "torch.py").write_text("raise SystemExit('the server imported torch')")
     monkeypatch.setenv("PYTHONPATH", str(target))
     assert (target / "app/models/dermoscopy/bundle.json").read_bytes() == (BUNDLE / "bundle.json").read_bytes()
-    (target / "app/static/style.css").write_text("from the wheel")
+    (target / "app/static/base.css").write_text("from the wheel")
     key = lesionlens("keys", "create", "archive", cwd=tmp_path).stdout.strip()
     with serving([target / "bin" / "lesionlens"], cwd=tmp_path) as server:
         assert upload_to(server, key, saved(lesion()))["assessment"]["status"] == "assessed"
         assert "first account" in httpx.get(server.setup_link).text
-        assert httpx.get(f"{server.url}/static/style.css").text == "from the wheel"
+        assert httpx.get(f"{server.url}/static/base.css").text == "from the wheel"

@@ -7,7 +7,7 @@ from app.csv_table import read_table
 from app.datasets.importing import import_data
 from app.datasets.labels import Labels
 from app.diagnoses import Specimen
-from app.errors import ManifestError
+from app.errors import TableError
 from app.manifest import read_manifest
 from tests.support import DATA, lesionlens, needs_data
 
@@ -110,7 +110,7 @@ def test_class_folders_keep_their_splits_gain_a_validation_split_and_find_masks(
 )
 def test_a_fault_is_named_with_its_row_and_nothing_is_written(run, make, table, tmp_path, row, message):
     make("a.jpg", "b.jpg", "one/twice.jpg", "two/twice.jpg")
-    with pytest.raises(ManifestError, match=message):
+    with pytest.raises(TableError, match=message):
         run(table("image,diagnosis,patient,split", "a.jpg,nevus,p1,train", row))
     assert not (tmp_path / "out").exists()
 
@@ -136,8 +136,8 @@ def test_pictures_and_masks_that_share_a_name_stay_apart(make, tmp_path):
 
 def test_one_picture_under_two_labels_or_one_mask_for_two_pictures_is_refused(run, make, tmp_path):
     make("set/nevus/1.jpg", "set/melanoma/1.jpg", "masks/1.png")
-    with pytest.raises(ManifestError, match="could be the mask of"):
+    with pytest.raises(TableError, match="could be the mask of"):
         run(tmp_path / "set", masks=tmp_path / "masks")
     shutil.copy(tmp_path / "set/nevus/1.jpg", tmp_path / "set/melanoma")
-    with pytest.raises(ManifestError, match="the same picture is melanoma"):
+    with pytest.raises(TableError, match="the same picture is melanoma"):
         run(tmp_path / "set")

@@ -3,15 +3,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from app.cases.tables import Case
 from app.errors import SetupError
+from app.reviews.tables import Review
 from app.settings import Settings
 from app.store import Store
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes():
     with Store.open(Settings()).database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Case.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), Review.metadata) == []
 
 
 def test_sqlite_waits_for_the_disk():

@@ -1,7 +1,7 @@
 import pytest
 
 from app.diagnoses import Specimen
-from app.errors import ManifestError
+from app.errors import TableError
 from app.manifest import Split, read_manifest
 
 CLEAN = "image,diagnosis,split,group,credit\nä/1.jpg,basal_cell_carcinoma,train,g1,Clínic\nä/2.jpg,nevus,test,,Clínic\n"
@@ -53,5 +53,5 @@ def test_a_spreadsheets_copy_reads_like_the_clean_file(read, text, encoding):
     ],
 )
 def test_a_fault_is_named_with_its_line(read, before, after, message):
-    with pytest.raises(ManifestError, match=message):
+    with pytest.raises(TableError, match=message):
         read(CLEAN.replace(before, after))

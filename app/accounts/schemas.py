@@ -1,22 +1,46 @@
 import uuid
-from dataclasses import dataclass
-from enum import StrEnum
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict
+
+from app.accounts.roles import Role
+from app.typed_text import Keyword, Line, Typed
 
 
-class Role(StrEnum):
-    ADMIN = "admin"
-    CLINICIAN = "clinician"
-    INTEGRATION = "integration"
+class KeyView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: uuid.UUID
+    created_at: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """The account behind a request."""
+class AccountView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
 
     id: uuid.UUID
     name: str
     role: Role
+    blind: bool
+    disabled: bool
+    keys: list[KeyView]
 
-    @property
-    def sees_every_case(self) -> bool:
-        return self.role is not Role.INTEGRATION
+
+class NewAccount(Typed):
+    name: Line
+    role: Annotated[Role, Keyword] = Role.CLINICIAN
+    password: str | None = None
+
+
+class AccountChanges(Typed):
+    role: Annotated[Role, Keyword] | None = None
+    password: str | None = None
+    disabled: bool | None = None
+
+
+class OwnChanges(Typed):
+    blind: bool
+
+
+class NewKey(BaseModel):
+    key: str

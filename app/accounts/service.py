@@ -4,7 +4,7 @@ from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from app.accounts.passwords import hash_password
-from app.accounts.schemas import Caller, Role
+from app.accounts.roles import Caller, Role
 from app.accounts.tables import Account, ApiKey, BrowserSession, SetupLink, SignInAttempt
 from app.accounts.tokens import find_secret, hashed, new_token
 from app.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError
@@ -23,18 +23,14 @@ def find_account(db: Session, name: str) -> Account | None:
     return db.scalar(select(Account).where(Account.login == login)) if login.isprintable() else None
 
 
-def list_accounts(db: Session) -> list[tuple[Account, int]]:
-    """Each with its number of keys."""
-    owners = list(db.scalars(select(ApiKey.account_id)))
-    return [(account, owners.count(account.id)) for account in db.scalars(select(Account).order_by(Account.login))]
-
-
 def create_account(db: Session, *, name: str, role: Role, password: str | None) -> Account:
     name = tidied(name)
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
         raise InvalidInputError(f"A name has 1 to {LONGEST_NAME} printable characters.")
     if find_account(db, name):
         raise ConflictError(f"There is already an account named {name}.")
+    if password and role is Role.INTEGRATION:
+        raise InvalidInputError("An integration uses keys and has no password.")
     password_hash = None if password is None else hash_password(password)
     account = Account(name=name, login=login_of(name), role=role, password_hash=password_hash)
     db.add(account)
@@ -71,11 +67,11 @@ def revoke_keys(db: Session, *, name: str) -> int:
 
 def caller_with_key(db: Session, key: str) -> Caller | None:
     found = find_secret(db, ApiKey, key)
-    return found.account.as_caller() if found else None
+    return found.account.as_caller() if found and not found.account.disabled else None
 
 
 def has_admin(db: Session) -> bool:
-    return bool(db.scalar(select(exists().where(Account.role == Role.ADMIN))))
+    return bool(db.scalar(select(exists().where(Account.role == Role.ADMIN, ~Account.disabled))))
 
 
 def issue_setup_token(db: Session) -> str | None:

@@ -8,7 +8,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from app.accounts.passwords import is_right
-from app.accounts.schemas import Caller
+from app.accounts.roles import Caller
 from app.accounts.service import find_account, login_of
 from app.accounts.tables import BrowserSession, SignInAttempt
 from app.accounts.tokens import find_secret, hashed, new_token
@@ -32,7 +32,7 @@ def sign_in(database: Database, *, name: str, password: str, address: str) -> st
     with database.write() as db:
         _count_attempt(db, login_hash, address)
         account = find_account(db, name)
-    if not is_right(password, account.password_hash if account else None) or account is None:
+    if not is_right(password, account.password_hash if account else None) or account is None or account.disabled:
         raise NotSignedInError("The name or the password is wrong.")
     with database.write() as db:
         db.execute(delete(SignInAttempt).filter_by(login_hash=login_hash, address=address))
@@ -53,7 +53,9 @@ def end_session(db: Session, token: str) -> None:
 def caller_in_session(database: Database, token: str, *, idle_limit: timedelta) -> Caller | None:
     with database.read() as db:
         session = find_secret(db, BrowserSession, token)
-    if session is None or now() - session.created_at > LONGEST_SESSION or now() - session.last_seen_at > idle_limit:
+    if session is None or session.account.disabled:
+        return None
+    if now() - session.created_at > LONGEST_SESSION or now() - session.last_seen_at > idle_limit:
         return None
     if now() - session.last_seen_at > SEEN_PRECISION:
         with database.write() as db:

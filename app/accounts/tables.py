@@ -4,7 +4,7 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.schemas import Caller, Role
+from app.accounts.roles import Caller, Role
 from app.db import Table, now
 
 
@@ -16,9 +16,13 @@ class Account(Table):
     login: Mapped[str] = mapped_column(unique=True)
     role: Mapped[str]
     password_hash: Mapped[str | None]
+    blind: Mapped[bool] = mapped_column(default=False)
+    disabled: Mapped[bool] = mapped_column(default=False)
+
+    keys: Mapped[list["ApiKey"]] = relationship(viewonly=True, order_by="ApiKey.created_at")
 
     def as_caller(self) -> Caller:
-        return Caller(self.id, self.name, Role(self.role))
+        return Caller(self.id, self.name, Role(self.role), self.blind)
 
 
 class Secret(Table):

@@ -1,92 +1,128 @@
 import uuid
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    SerializerFunctionWrapHandler,
-    field_validator,
-    model_serializer,
-    model_validator,
-)
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
 from app.diagnoses import Specimen
-from app.inference.assessment import Assessment
-from app.typed_text import Keyword, Line
+from app.inference.assessment import Assessment, Notice
+from app.patients.schemas import BirthDate, Identity
+from app.typed_text import ClockTime, Keyword, Line, Number, Paragraphs, Typed
 
-OLDEST = 130
+
+class _WithInitials(StrEnum):
+    """HL7 and DICOM send the initial."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((member for member in cls if member[0] == value), None)
 
 
-class Sex(StrEnum):
+class Sex(_WithInitials):
     FEMALE = "female"
     MALE = "male"
     OTHER = "other"
     UNKNOWN = "unknown"
 
-    @classmethod
-    def _missing_(cls, value: object) -> "Sex | None":
-        # HL7 and DICOM send the initial.
-        return next((sex for sex in cls if sex[0] == value), None)
+
+class Side(_WithInitials):
+    LEFT = "left"
+    RIGHT = "right"
+    MIDLINE = "midline"
 
 
-class CaseDetails(BaseModel):
-    """What is said of a case besides its pictures. A misspelt field is refused, not dropped."""
+class ImageKind(StrEnum):
+    DERMOSCOPY = "dermoscopy"
+    HISTOLOGY = "histology"
+    CLOSE_UP = "close_up"
+    OVERVIEW = "overview"
 
-    model_config = ConfigDict(extra="forbid")
 
-    specimen: Annotated[Specimen, Keyword] = Specimen.DERMOSCOPY
-    patient_ref: Line | None = Field(None, description="The patient's number in the issuer's records.")
-    patient_issuer: Line | None = Field(
-        None, description="Whose records those are. By default `clinic`; for an integration key, `integration:NAME`."
-    )
-    lesion_ref: Line | None = Field(None, description="Names one of the patient's lesions across visits.")
+class State(StrEnum):
+    UNREAD = "unread"
+    SIGNED = "signed"
+    DISPUTED = "disputed"
+    AWAITING_RESULT = "awaiting_result"
+    VOIDED = "voided"
+
+
+class Findings(Typed):
+    """What is said of the lesion at this visit."""
+
     site: Line | None = Field(None, description="Where on the body, in English.")
-    age: float | None = Field(None, ge=0, le=OLDEST, description="In years, at this visit.")
+    side: Annotated[Side, Keyword] | None = None
+    age: Number | None = Field(None, ge=0, le=130, description="In years. By default, from the birth date.")
     sex: Annotated[Sex, Keyword] | None = None
+    diameter_mm: Number | None = Field(None, gt=0, le=1000, description="As measured on the skin.")
+    reported_change: Line | None = None
+    note: Paragraphs | None = None
+    captured_at: ClockTime | None = Field(None, description="By the local clock. By default, from the file.")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, fields: Any) -> Any:
-        return {name: value for name, value in fields.items() if not isinstance(value, str) or value.strip()}
 
-    @field_validator("age", mode="before")
-    @classmethod
-    def _with_decimal_point(cls, age: Any) -> Any:
-        return age.replace(",", ".") if isinstance(age, str) else age
+class CaseDetails(Findings, Identity):
+    specimen: Annotated[Specimen, Keyword] = Specimen.DERMOSCOPY
 
-    @model_validator(mode="after")
-    def _names_its_patient(self) -> Self:
-        if (self.lesion_ref or self.patient_issuer) and not self.patient_ref:
-            raise ValueError("a lesion reference or an issuer needs a patient reference too")
-        return self
+
+class ImageDetails(Typed):
+    kind: Annotated[ImageKind, Keyword] | None = Field(
+        None, description="By default, the specimen's own. A `close_up` or `overview` is shown and never scored."
+    )
+    mm_per_pixel: Number | None = Field(None, gt=0, lt=1, description="By default, from a DICOM file.")
+
+
+class CaseChanges(Findings):
+    """Only the fields that are sent change. Null clears one."""
+
+    patient_name: Line | None = None
+    birth_date: BirthDate | None = None
+    lesion_ref: Line | None = None
+    revision: int | None = Field(None, description="If given, the change is refused unless the case is at this one.")
 
 
 class ImageView(BaseModel):
     id: uuid.UUID
+    kind: ImageKind
     width: int = Field(description="Of the upright picture, and so of its mask.")
     height: int
+    mm_per_pixel: float | None
     media_type: str = Field(description="Of the original.")
     sha256: str = Field(description="Of the original.")
-    assessment: Assessment
+    assessment: Assessment | None
+
+
+class CaseNotice(Notice):
+    case_id: uuid.UUID | None = Field(None, description="The other case that it is about.")
 
 
 class CaseView(BaseModel):
     id: uuid.UUID
+    revision: int
     created_at: datetime
     created_by: str
     specimen: Specimen
+    state: State
+    final_diagnosis: str | None = Field(description="From people's reviews, once they agree.")
+    assignee: str | None
+    patient_id: uuid.UUID | None
     patient_ref: str | None
     patient_issuer: str | None
+    patient_name: str | None
+    birth_date: date | None
+    lesion_id: uuid.UUID | None
     lesion_ref: str | None
     site: str | None
+    side: Side | None
     age: float | None
     sex: Sex | None
+    diameter_mm: float | None
+    reported_change: str | None
+    note: str | None
+    captured_at: datetime | None
     assessment: Assessment = Field(description="That of the most worrying picture.")
     image_id: uuid.UUID = Field(description="The picture that `assessment` is of.")
     images: list[ImageView]
+    notices: list[CaseNotice] | None = Field(None, description="Signs of a mix-up. Left out of lists.")
 
 
 class CasePage(BaseModel):
@@ -97,3 +133,11 @@ class CasePage(BaseModel):
     def _always_with_next(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         # An annotation would replace this model's schema in the OpenAPI document.
         return {**serialise(self), "next": self.next}
+
+
+class CorrectionView(BaseModel):
+    created_at: datetime
+    author: str
+    kind: str
+    reason: str | None
+    changes: dict[str, list[str | None]] = Field(description="Each field's value before and after.")

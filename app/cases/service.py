@@ -1,58 +1,88 @@
-"""Reading cases. Every query starts from `_visible_to`."""
+"""Reading cases. Every query is limited by `visible_to`."""
 
 import uuid
 
-from sqlalchemy import Select, select, tuple_
+from sqlalchemy import ColumnElement, select, true, tuple_
 from sqlalchemy.orm import Session
 
-from app.accounts.schemas import Caller
-from app.cases.schemas import CasePage
+from app.accounts.roles import Caller
+from app.cases import blinding
+from app.cases.mix_ups import notices_for
+from app.cases.schemas import CasePage, CaseView, State
 from app.cases.tables import Case, CaseImage
 from app.cases.views import shown_image, view_of
-from app.errors import NotFoundError
+from app.db import Database
+from app.errors import ConflictError, NotFoundError
 from app.imaging.masks import SoftMask
 
 
-def _visible_to(caller: Caller) -> Select[Case]:
-    return select(Case) if caller.sees_every_case else select(Case).where(Case.owner_id == caller.id)
+def visible_to(caller: Caller) -> ColumnElement[bool]:
+    return true() if caller.is_reader else Case.owner_id == caller.id
 
 
 def get_case(db: Session, caller: Caller, case_id: uuid.UUID) -> Case:
     """Someone else's case is not found, so that its existence stays private too."""
-    case = db.scalar(_visible_to(caller).where(Case.id == case_id))
+    case = db.scalar(select(Case).where(Case.id == case_id, visible_to(caller)))
     if case is None:
         raise NotFoundError("There is no such case.")
     return case
 
 
-def last_site(db: Session, caller: Caller, lesion_id: uuid.UUID) -> str | None:
-    """Where the lesion is, as far as the cases that the caller may see tell."""
-    with_site = _visible_to(caller).where(Case.lesion_id == lesion_id, Case.site.is_not(None))
-    return db.scalar(with_site.with_only_columns(Case.site).order_by(Case.created_at.desc()).limit(1))
-
-
-def load_image(db: Session, caller: Caller, case_id: uuid.UUID, image_id: uuid.UUID | None) -> CaseImage:
-    """With its thumbnail and mask. By default, the picture whose assessment the case shows."""
+def get_case_to_change(db: Session, caller: Caller, case_id: uuid.UUID, *, revision: int | None = None) -> Case:
     case = get_case(db, caller, case_id)
-    image = next((image for image in case.images if image.id == image_id), None) if image_id else shown_image(case)
+    if case.state == State.VOIDED:
+        raise ConflictError("The case has been voided.")
+    if revision not in (None, case.revision):
+        raise ConflictError("Someone has changed this case since you opened it. Reload it, then try again.")
+    return case
+
+
+def full_view(db: Session, caller: Caller, case: Case) -> CaseView:
+    db.flush()
+    return view_of(case, caller).model_copy(update={"notices": notices_for(db, caller, case, visible_to(caller))})
+
+
+def note_opening(database: Database, caller: Caller, case_id: uuid.UUID) -> None:
+    """Writes only the first time, so that reading stays reading."""
+    with database.read() as db:
+        if not blinding.is_first_sight(get_case(db, caller, case_id), caller):
+            return
+    with database.write() as db:
+        blinding.note_sight(get_case(db, caller, case_id), caller)
+
+
+def last_location(db: Session, caller: Caller, lesion_id: uuid.UUID) -> tuple[str | None, str | None]:
+    """The lesion's site and side, as far as the cases that the caller may see tell."""
+    known = select(Case.site, Case.side).where(
+        Case.lesion_id == lesion_id, Case.site.is_not(None), Case.state != State.VOIDED, visible_to(caller)
+    )
+    last = db.execute(known.order_by(Case.created_at.desc()).limit(1)).first()
+    return (last.site, last.side) if last else (None, None)
+
+
+def get_image(case: Case, caller: Caller, image_id: uuid.UUID | None) -> CaseImage:
+    """By default, the picture whose assessment the case shows."""
+    image = next((each for each in case.images if each.id == image_id), None) if image_id else shown_image(case, caller)
     if image is None:
         raise NotFoundError("The case has no such picture.")
-    db.refresh(image, ["thumbnail"])
-    db.refresh(image.assessments[-1], ["soft_mask"])
     return image
 
 
 def mask_of(image: CaseImage) -> SoftMask | None:
-    stored = image.assessments[-1].soft_mask
+    stored = image.assessments[-1].soft_mask if image.assessments else None
     return SoftMask.from_png(stored) if stored else None
+
+
+def evidence_of(case: Case, image: CaseImage, caller: Caller) -> bytes | None:
+    return image.assessments[-1].evidence if image.assessments and not blinding.is_hidden(case, caller) else None
 
 
 def list_cases(db: Session, caller: Caller, *, after: uuid.UUID | None, limit: int) -> CasePage:
     """Newest first. Paging from a case, not an offset, skips and repeats nothing as cases arrive."""
-    query = _visible_to(caller).order_by(Case.created_at.desc(), Case.id.desc()).limit(limit + 1)
+    query = select(Case).where(visible_to(caller), Case.state != State.VOIDED)
     if after:
         last = get_case(db, caller, after)
         query = query.where(tuple_(Case.created_at, Case.id) < (last.created_at, last.id))
-    cases = db.scalars(query).all()
+    cases = db.scalars(query.order_by(Case.created_at.desc(), Case.id.desc()).limit(limit + 1)).all()
     following = str(cases[limit - 1].id) if len(cases) > limit else None
-    return CasePage(items=[view_of(case) for case in cases[:limit]], next=following)
+    return CasePage(items=[view_of(case, caller) for case in cases[:limit]], next=following)

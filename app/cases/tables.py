@@ -1,7 +1,8 @@
 import uuid
+from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import JSON, CheckConstraint, ForeignKey, ForeignKeyConstraint, Index
+from sqlalchemy import JSON, CheckConstraint, DateTime, ForeignKey, ForeignKeyConstraint, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.tables import Account
@@ -12,37 +13,73 @@ from app.patients.tables import Lesion, Patient
 class Case(Table):
     __tablename__ = "cases"
     __table_args__ = (
-        ForeignKeyConstraint(["lesion_id", "patient_id"], [Lesion.id, Lesion.patient_id]),
+        # Deferred, because a merge changes the patient on both sides.
+        ForeignKeyConstraint(
+            ["lesion_id", "patient_id"], [Lesion.id, Lesion.patient_id], deferrable=True, initially="DEFERRED"
+        ),
         CheckConstraint("lesion_id IS NULL OR patient_id IS NOT NULL", "lesion_has_patient"),
         Index(None, "created_at", "id"),
         Index(None, "owner_id", "created_at", "id"),
+        Index(None, "state", "created_at"),
+        Index(None, "state", "urgency", "created_at"),
+        Index(None, "state", "triage", "created_at"),
     )
 
     owner_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id))
+    assignee_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey(Account.id))
     patient_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey(Patient.id), index=True)
     lesion_id: Mapped[uuid.UUID | None] = mapped_column(index=True)
     specimen: Mapped[str]
-    # As they were given at this visit.
-    site: Mapped[str | None]
+    # Counts the changes that a reader must have seen before signing.
+    revision: Mapped[int] = mapped_column(default=1)
+    # Counts moves between patients. A review signs the case only within its own round.
+    signing_round: Mapped[int] = mapped_column(default=1)
+
+    # Derived by `summary.refresh`, so that the worklist reads one table.
+    triage: Mapped[str]
+    urgency: Mapped[int]
+    malignancy: Mapped[float | None]
+    model_diagnosis: Mapped[str | None]
+    visit_date: Mapped[date]
+    search_text: Mapped[str]
+    # Derived from the reviews.
+    state: Mapped[str]
+    final_diagnosis: Mapped[str | None]
+
+    # As they were given at this visit. The name and birth date may differ from the patient's.
+    patient_name: Mapped[str | None]
+    birth_date: Mapped[date | None]
     age: Mapped[float | None]
     sex: Mapped[str | None]
+    site: Mapped[str | None]
+    side: Mapped[str | None]
+    diameter_mm: Mapped[float | None]
+    reported_change: Mapped[str | None]
+    note: Mapped[str | None]
+    captured_at: Mapped[datetime | None] = mapped_column(DateTime)
 
-    owner: Mapped[Account] = relationship(lazy="joined")
+    owner: Mapped[Account] = relationship(lazy="joined", foreign_keys=[owner_id])
+    assignee: Mapped[Account | None] = relationship(lazy="joined", foreign_keys=[assignee_id])
     patient: Mapped[Patient | None] = relationship(lazy="joined")
     lesion: Mapped[Lesion | None] = relationship(lazy="joined", foreign_keys=[lesion_id])
     images: Mapped[list["CaseImage"]] = relationship(lazy="selectin", order_by="CaseImage.created_at")
+    readers: Mapped[list["CaseReader"]] = relationship(lazy="selectin")
 
 
 class CaseImage(Table):
     __tablename__ = "images"
 
     case_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Case.id), index=True)
+    kind: Mapped[str]
     sha256: Mapped[str]
+    # Of the decoded picture, so that a copy with other metadata is known too.
+    fingerprint: Mapped[str] = mapped_column(index=True)
     media_type: Mapped[str]
     # Of the upright picture; `orientation` is the EXIF code that made it so.
     width: Mapped[int]
     height: Mapped[int]
     orientation: Mapped[int]
+    mm_per_pixel: Mapped[float | None]
     thumbnail: Mapped[bytes] = mapped_column(deferred=True)
 
     assessments: Mapped[list["StoredAssessment"]] = relationship(
@@ -63,4 +100,31 @@ class StoredAssessment(Table):
     image_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(CaseImage.id), index=True)
     # The `Assessment` of the picture alone. Doubts about age or site are added when it is read.
     answer: Mapped[dict[str, Any]] = mapped_column(JSON)
-    soft_mask: Mapped[bytes | None] = mapped_column(deferred=True)
+    soft_mask: Mapped[bytes | None] = mapped_column(deferred=True, deferred_group="maps")
+    evidence: Mapped[bytes | None] = mapped_column(deferred=True, deferred_group="maps")
+
+
+class CaseReader(Table):
+    """Someone who has been shown the model's answer for a case, or has given their own."""
+
+    __tablename__ = "case_readers"
+    __table_args__ = (UniqueConstraint("case_id", "account_id"),)
+
+    case_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Case.id))
+    account_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id))
+    has_answered: Mapped[bool] = mapped_column(default=False)
+
+
+class Correction(Table):
+    """What was changed about a case after intake, by whom and why."""
+
+    __tablename__ = "corrections"
+
+    case_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Case.id), index=True)
+    author_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id))
+    kind: Mapped[str]
+    reason: Mapped[str | None]
+    # Each field's value before and after.
+    changes: Mapped[dict[str, list[str | None]]] = mapped_column(JSON)
+
+    author: Mapped[Account] = relationship(lazy="joined")

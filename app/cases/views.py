@@ -1,57 +1,47 @@
-"""A stored case as every interface shows it."""
+"""A stored case as every interface shows it to one caller."""
 
-from app.cases.schemas import CaseView, ImageView, Sex
+from app.accounts.roles import Caller
+from app.cases.blinding import is_hidden
+from app.cases.schemas import CaseView, ImageView
+from app.cases.summary import UNSCORED, age_from, assessment_of, most_worrying
 from app.cases.tables import Case, CaseImage
-from app.diagnoses import Specimen
-from app.inference.assessment import Assessment, Triage
-from app.inference.triage import coverage_warnings
-
-# A picture that could not be assessed outranks a reassuring one: nothing was ruled out in it.
-WORRY = {Triage.LOW: 0, None: 1, Triage.SUSPICIOUS: 2, Triage.HIGH: 3}
 
 
-def view_of(case: Case) -> CaseView:
-    shown = shown_image(case)
-    return CaseView(
-        id=case.id,
-        created_at=case.created_at,
-        created_by=case.owner.name,
-        specimen=Specimen(case.specimen),
-        patient_ref=case.patient.reference if case.patient else None,
-        patient_issuer=case.patient.issuer if case.patient else None,
-        lesion_ref=case.lesion.reference if case.lesion else None,
-        site=case.site,
-        age=case.age,
-        sex=Sex(case.sex) if case.sex else None,
-        assessment=_assessment_of(case, shown),
-        image_id=shown.id,
-        images=[
-            ImageView(
-                id=image.id,
-                width=image.width,
-                height=image.height,
-                media_type=image.media_type,
-                sha256=image.sha256,
-                assessment=_assessment_of(case, image),
-            )
-            for image in case.images
-        ],
-    )
+def shown_image(case: Case, caller: Caller) -> CaseImage:
+    if is_hidden(case, caller):
+        # Even which picture worries the model is part of its answer.
+        return max(case.images, key=lambda image: bool(image.assessments))
+    return most_worrying(case)
 
 
-def shown_image(case: Case) -> CaseImage:
-    def worry(image: CaseImage) -> tuple[int, float]:
-        assessment = _assessment_of(case, image)
-        return WORRY[assessment.triage], assessment.malignancy or 0
+def view_of(case: Case, caller: Caller) -> CaseView:
+    images = {image.id: _image_view(case, image, caller) for image in case.images}
+    shown, patient = images[shown_image(case, caller).id], case.patient
+    name, birth_date = case.patient_name, case.birth_date
+    # An integration learns nothing of a patient beyond what came with its own case.
+    if patient and caller.is_reader:
+        name, birth_date = patient.name or name, patient.birth_date or birth_date
+    derived = {
+        "created_by": case.owner.name,
+        "assignee": case.assignee and case.assignee.name,
+        "patient_ref": patient and patient.reference,
+        "patient_issuer": patient and patient.issuer,
+        "patient_name": name,
+        "birth_date": birth_date,
+        "lesion_ref": case.lesion and case.lesion.reference,
+        "age": age_from(birth_date, case) if case.age is None else case.age,
+        "assessment": shown.assessment or UNSCORED,
+        "image_id": shown.id,
+        "images": list(images.values()),
+        "notices": None,
+    }
+    stored = {field: getattr(case, field) for field in CaseView.model_fields if field not in derived}
+    return CaseView.model_validate(stored | derived)
 
-    return max(case.images, key=worry)
 
-
-def _assessment_of(case: Case, image: CaseImage) -> Assessment:
-    stored = image.assessments[-1]
-    assessment = Assessment.model_validate({**stored.answer, "id": str(stored.id)})
-    if assessment.mask:
-        assessment.mask.url = f"/api/v1/cases/{case.id}/mask?image_id={image.id}"
-    if case.specimen != Specimen.DERMOSCOPY:
-        return assessment
-    return assessment.with_warnings(coverage_warnings(age=case.age, site=case.site))
+def _image_view(case: Case, image: CaseImage, caller: Caller) -> ImageView:
+    assessment = assessment_of(case, image)
+    if assessment and is_hidden(case, caller):
+        assessment = assessment.blinded()
+    stored = {field: getattr(image, field) for field in ImageView.model_fields if field != "assessment"}
+    return ImageView.model_validate(stored | {"assessment": assessment})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import typer
 
-from app.accounts.schemas import Role
+from app.accounts.roles import Role
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -26,12 +26,12 @@ def _new_password() -> str:
 
 
 @keys.command("create")
-def create_key(name: str, role: Literal["integration", "clinician"] = "integration") -> None:
+def create_key(name: str, role: Role = Role.INTEGRATION) -> None:
     """Print a new key for the account NAME, which is made if need be. The key is not shown again."""
     from app.accounts import service
 
     with _transaction() as db:
-        key = service.create_key(db, name=name, role=Role(role))
+        key = service.create_key(db, name=name, role=role)
     print(key)
 
 
@@ -68,8 +68,8 @@ def set_password(name: str) -> None:
 @users.command("list")
 def list_users() -> None:
     """List every account with its role and number of keys."""
-    from app.accounts import service
+    from app.accounts.admin import list_accounts
 
     with _transaction() as db:
-        for account, key_count in service.list_accounts(db):
-            print(f"{account.name}\t{account.role}\t{key_count} key(s)")
+        for account in list_accounts(db):
+            print(f"{account.name}\t{account.role}\t{len(account.keys)} key(s)" + "\tdisabled" * account.disabled)

@@ -15,14 +15,14 @@ from app.datasets.labels import Labels, UndecidedLabelError
 from app.datasets.sources import SPLITS, Entry, read_class_folders, read_label_files
 from app.datasets.splitting import SHARES, deal, join_groups
 from app.diagnoses import Specimen
-from app.errors import ConflictError, ManifestError
+from app.errors import ConflictError, TableError
 from app.imaging.folders import pictures_under
 from app.manifest import TRAITS, Split
 from app.progress import with_progress
+from app.typed_text import FORMULA_STARTS, as_cell
 
 COLUMNS = ("image", "mask", "diagnosis", "split", "group", *TRAITS, "credit", "licence")
 MASK_SUFFIXES = ("_segmentation", "_mask")
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ def import_data(
             image = finder.image_of(entry)
             mask = finder.mask_of(entry, image)
             files = {"image": _relative(image, out), "mask": _relative(mask, out) if mask else ""}
-            details = {name: _as_text(value) for name, value in entry.details.items()}
+            details = {name: as_cell(value) for name, value in entry.details.items()}
             imported.rows.append(details | files | {"diagnosis": diagnosis, "split": _split(entry)})
             kept.append((entry, digest := _digest(image)))
             if (first := diagnosed.setdefault(digest, (diagnosis, entry.place)))[0] != diagnosis:
@@ -62,7 +62,7 @@ def import_data(
             problems.append(f"{entry.place}: {problem}")
     raise_problems("Nothing was imported:", problems)
     if not kept:
-        raise ManifestError("\n  ".join(["No picture has a usable label.", *imported.left_out]))
+        raise TableError("\n  ".join(["No picture has a usable label.", *imported.left_out]))
     imported.without_identity = sum(not entry.identities for entry, _ in kept)
     _assign_groups_and_splits(imported.rows, kept)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -178,8 +178,3 @@ def _digest(file: Path) -> str:
 def _relative(file: Path, manifest: Path) -> str:
     path = Path(os.path.relpath(file.parent.resolve() / file.name, manifest.parent.resolve())).as_posix()
     return f"./{path}" if path.startswith(FORMULA_STARTS) else path
-
-
-def _as_text(cell: str) -> str:
-    """A manifest is opened in spreadsheets, which would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell

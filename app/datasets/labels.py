@@ -50,6 +50,9 @@ class Labels:
         self.known |= {plain(diagnosis.label): name for name, diagnosis in VOCABULARY[specimen].items()}
         self.overrides = {plain(label): meaning for label, meaning in overrides.items()}
 
+    def is_plain_name(self, label: str) -> bool:
+        return plain(label) in self.known
+
     def diagnosis_of(self, label: str) -> str:
         words = plain(label)
         if self.overrides.get(words) == LEAVE_OUT:

@@ -61,13 +61,13 @@ def read_label_files(paths: list[Path], locate: Callable[[str, Path], Path | Non
         rows = read_table(path, *((column,) for column in IMAGE))
         parse_rows(rows, _label)
         for row in rows:
-            name = _first(row, IMAGE)
+            name = row.first(*IMAGE)
             rows_of[locate(name, path.parent) or name].append(row)
     entries = []
     for rows in rows_of.values():
         if labelled := [row for row in rows if _has_labels(row)]:
             first = labelled[0]
-            entry = Entry(_first(first, IMAGE), first.path.parent, f"{first.path}, line {first.line}")
+            entry = Entry(first.first(*IMAGE), first.path.parent, f"{first.path}, line {first.line}")
             entry.labels = [_label(row) for row in labelled]
             for row in reversed(rows):
                 entry.identities |= set(_given(row, IDENTITY).items())
@@ -92,12 +92,8 @@ def read_class_folders(root: Path) -> list[Entry]:
     return entries
 
 
-def _first(row: Row, columns: tuple[str, ...]) -> str:
-    return next(filter(None, map(row.get, columns)), "")
-
-
 def _given(row: Row, fields: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
-    found = {name: _first(row, columns) for name, columns in fields.items()}
+    found = {name: row.first(*columns) for name, columns in fields.items()}
     return {name: value for name, value in found.items() if as_word(value) not in NOT_GIVEN}
 
 
@@ -106,7 +102,7 @@ def _has_labels(row: Row) -> bool:
 
 
 def _label(row: Row) -> str:
-    return _first(row, LABEL) or " and ".join(column for column in ONE_HOT if _is_marked(row, column))
+    return row.first(*LABEL) or " and ".join(column for column in ONE_HOT if _is_marked(row, column))
 
 
 def _is_marked(row: Row, column: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.diagnoses import OTHER, Nature, Specimen, of_nature
-from app.errors import InvalidInputError, ManifestError
+from app.errors import InvalidInputError, TableError
 from app.imaging.masks import read_labelled_mask
 from app.imaging.picture import Picture, read_picture_file
 from app.inference.assessor import Result
@@ -106,7 +106,7 @@ def read_listed_picture(path: Path, shortest_side: int) -> Picture:
     try:
         return read_picture_file(path, shortest_side=shortest_side)
     except InvalidInputError as error:
-        raise ManifestError(f"{path}: {error}") from error
+        raise TableError(f"{path}: {error}") from error
 
 
 def _jaccard(labelled_mask: Path, result: Result) -> float:

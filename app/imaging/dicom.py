@@ -1,6 +1,8 @@
 """The picture in a DICOM file."""
 
 import io
+from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import pydicom
@@ -12,10 +14,12 @@ from pydicom.pixels.processing import apply_color_lut
 from app.errors import InvalidInputError
 from app.imaging.limits import Limits
 
+EVENTS = ("Acquisition", "Content", "Study")
 DECODED_BY_PILLOW = (*uid.JPEGTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 
 
-def open_dicom(content: bytes, limits: Limits) -> Image.Image:
+def open_dicom(content: bytes, limits: Limits) -> tuple[Image.Image, datetime | None, float | None]:
+    """The picture, when it was taken, and its millimetres per pixel."""
     dataset = pydicom.dcmread(io.BytesIO(content), force=True)
     if "PixelData" not in dataset:
         raise InvalidInputError("The DICOM file holds no picture, or is cut short.")
@@ -38,7 +42,24 @@ def open_dicom(content: bytes, limits: Limits) -> Image.Image:
         levels, bits = _stretched(levels, inverted=dataset.PhotometricInterpretation == "MONOCHROME1"), 8
     image = Image.fromarray((levels >> max(bits - 8, 0)).astype(np.uint8))
     image.info["icc_profile"] = dataset.get("ICCProfile")
-    return image
+    return image, _taken_at(dataset), _mm_per_pixel(dataset)
+
+
+def _taken_at(dataset: pydicom.Dataset) -> datetime | None:
+    dated = [f"{dataset.get(f'{event}Date') or ''}{dataset.get(f'{event}Time') or ''}" for event in EVENTS]
+    for stamp in (str(dataset.get("AcquisitionDateTime") or ""), *dated):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{stamp[:8]}T{stamp[8:14]:0<6}")
+    return None
+
+
+def _mm_per_pixel(dataset: pydicom.Dataset) -> float | None:
+    with suppress(TypeError, ValueError):
+        down, across = map(float, dataset.get("PixelSpacing"))
+        # Converters write 1 mm where they know no scale.
+        if down == across and 0 < down < 1:
+            return down
+    return None
 
 
 def _stretched(levels: np.ndarray, *, inverted: bool) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from app.imaging.picture import read_picture_file
+from app.imaging.picture import Picture, read_picture_file
 
 BOUNDARY = 128
 LEVELS_PER_LOGIT = 12
@@ -31,7 +31,7 @@ class SoftMask:
         return cls(Image.open(io.BytesIO(content), formats=["PNG"]))
 
     def to_png(self) -> bytes:
-        return _png(self.levels)
+        return as_png(self.levels)
 
     @property
     def coverage(self) -> float:
@@ -42,26 +42,33 @@ class SoftMask:
         return self.levels.resize(size, Image.Resampling.BILINEAR).point([0] * BOUNDARY + [255] * (256 - BOUNDARY))
 
     def png_at_size(self, size: tuple[int, int]) -> bytes:
-        return _png(self.at_size(size))
+        return as_png(self.at_size(size))
 
-    def outline(self) -> str:
-        """The boundary as SVG path data, in a unit square."""
+    def rings(self) -> list[NDArray[np.float64]]:
+        """The boundary as closed lines of x and y, in a unit square."""
         import contourpy
 
         levels = np.asarray(self.levels.resize((OUTLINE_GRID, OUTLINE_GRID), Image.Resampling.BILINEAR))
         # The empty border closes the outline of a lesion that runs off the picture.
-        rings = contourpy.contour_generator(z=np.pad(levels, 1), line_type="Separate").lines(BOUNDARY - 0.5)
-        scaled = ((np.asarray(ring) - 0.5) / OUTLINE_GRID for ring in rings)
-        return "".join("M" + " ".join(f"{x:.4f},{y:.4f}" for x, y in ring) + "Z" for ring in scaled)
+        lines = contourpy.contour_generator(z=np.pad(levels, 1), line_type="Separate").lines(BOUNDARY - 0.5)
+        return [(np.asarray(line, np.float64) - 0.5) / OUTLINE_GRID for line in lines]
+
+    def outline(self) -> str:
+        """The boundary as SVG path data."""
+        return "".join("M" + " ".join(f"{x:.4f},{y:.4f}" for x, y in ring.tolist()) + "Z" for ring in self.rings())
 
 
 def read_labelled_mask(path: Path) -> Image.Image:
-    """A mask that came with a data set, as 0 and 255, whether it was saved as that or as 0 and 1."""
-    levels = np.asarray(read_picture_file(path).pixels).max(axis=2)
+    return two_level(read_picture_file(path))
+
+
+def two_level(picture: Picture) -> Image.Image:
+    """A mask that a person made, as 0 and 255, whether it was saved as that or as 0 and 1."""
+    levels = np.asarray(picture.pixels).max(axis=2)
     return Image.fromarray((levels > levels.max() // 2).astype(np.uint8) * 255)
 
 
-def _png(image: Image.Image) -> bytes:
+def as_png(image: Image.Image) -> bytes:
     saved = io.BytesIO()
     image.save(saved, "PNG", compress_level=1)
     return saved.getvalue()

@@ -3,7 +3,8 @@
 import io
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -60,6 +61,9 @@ class Picture:
     size: tuple[int, int]
     orientation: int
     media_type: str
+    # By the camera's clock, which knows no time zone.
+    taken_at: datetime | None = None
+    mm_per_pixel: float | None = None
 
 
 def read_picture_file(path: Path, *, shortest_side: int | None = None, limits: Limits = DEFAULT_LIMITS) -> Picture:
@@ -80,8 +84,9 @@ def read_picture(content: bytes, *, shortest_side: int | None = None, limits: Li
         if _is_dicom(content):
             from app.imaging.dicom import open_dicom
 
-            image = open_dicom(content, limits)
-            return _upright(image, image.size, "application/dicom", shortest_side)
+            image, taken_at, mm_per_pixel = open_dicom(content, limits)
+            picture = _upright(image, image.size, "application/dicom", shortest_side)
+            return replace(picture, taken_at=taken_at, mm_per_pixel=mm_per_pixel)
         file = Image.open(io.BytesIO(content), formats=FORMATS)
         limits.check_pixels(*file.size)
         size, is_jpeg = file.size, file.format in ("JPEG", "MPO")
@@ -123,7 +128,7 @@ def _upright(image: Image.Image, stored_size: tuple[int, int], media_type: str, 
     width, height = stored_size
     image.load()
     # Read after loading: the TIFF decoder turns the picture itself, and then drops the tag.
-    orientation = _orientation(image)
+    orientation, taken_at = _orientation(image), _taken_at(image)
     profile = image.info.get("icc_profile")
     pixels = _eight_bit_opaque(image)
     if shortest_side and (halvings := (min(pixels.size) // shortest_side).bit_length() - 1) > 0:
@@ -134,7 +139,7 @@ def _upright(image: Image.Image, stored_size: tuple[int, int], media_type: str, 
         pixels = pixels.transpose(UPRIGHTING[orientation])
     pixels.info = {}
     size = (height, width) if orientation in SIDEWAYS else (width, height)
-    return Picture(pixels, size, orientation, media_type)
+    return Picture(pixels, size, orientation, media_type, taken_at)
 
 
 def _orientation(image: Image.Image) -> int:
@@ -144,6 +149,14 @@ def _orientation(image: Image.Image) -> int:
         # Viewers show a picture with unreadable metadata as it is stored.
         return 1
     return int(orientation) if orientation in UPRIGHTING else 1
+
+
+def _taken_at(image: Image.Image) -> datetime | None:
+    try:
+        stamp = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+        return datetime.fromisoformat(stamp[:19].replace(":", "-", 2))
+    except DECODER_ERRORS:
+        return None
 
 
 def _eight_bit_opaque(image: Image.Image) -> Image.Image:

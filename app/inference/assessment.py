@@ -17,6 +17,7 @@ class Triage(StrEnum):
     LOW = "low"
 
 
+NETWORKS_DISAGREE = "networks_disagree"
 TRIAGE_WORDS = {
     Triage.HIGH: "High risk: cancer more likely than not",
     Triage.SUSPICIOUS: "Suspicious: cancer not excluded",
@@ -55,6 +56,21 @@ class Assessment(BaseModel):
     warnings: list[Notice] | None = None
     reason: Notice | None = Field(None, description="Why the picture was not assessed.")
     model_version: str | None = None
+    hidden: bool | None = Field(None, description="True when blind mode holds the answer back.")
+
+    def blinded(self) -> "Assessment":
+        """Only what says nothing of the diagnosis."""
+        if self.status is not Status.ASSESSED:
+            return self
+        warnings = [warning for warning in self.warnings or [] if warning.code != NETWORKS_DISAGREE]
+        return Assessment(
+            id=self.id,
+            status=self.status,
+            mask=self.mask,
+            warnings=warnings,
+            model_version=self.model_version,
+            hidden=True,
+        )
 
     def with_warnings(self, warnings: list[Notice]) -> "Assessment":
         """Every warning is a reason to doubt the answer, so none goes with `low`."""

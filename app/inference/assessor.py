@@ -7,6 +7,7 @@ import numpy as np
 
 from app.diagnoses import LESION, SPECIMEN_LABELS, Nature, Specimen
 from app.errors import BundleError
+from app.imaging.evidence import evidence_png
 from app.imaging.masks import SoftMask
 from app.imaging.picture import Picture
 from app.inference.assessment import Assessment, MaskLink, Notice, Status
@@ -26,6 +27,7 @@ DECODE_SIDE_WITHOUT_MODEL = 256
 class Result:
     assessment: Assessment
     mask: SoftMask | None = None
+    evidence_png: bytes | None = None
 
 
 class Assessor:
@@ -80,10 +82,11 @@ def judge(reading: Reading, manifest: BundleManifest, version: str | None) -> Re
         return dict(zip(manifest.classes, shares.tolist(), strict=True))
 
     probabilities = by_class(manifest.ensemble)
+    likeliest = max(probabilities, key=probabilities.__getitem__)
     members = {name: by_class(calibration) for name, calibration in manifest.members.items()}
     assessment = Assessment(
         status=Status.ASSESSED,
-        diagnosis=max(probabilities, key=probabilities.__getitem__),
+        diagnosis=likeliest,
         triage=triage_of(probabilities, manifest.specimen, manifest.thresholds),
         malignancy=min(round(share_of(Nature.MALIGNANT, probabilities, manifest.specimen), DECIMALS), 1),
         probabilities=probabilities,
@@ -99,7 +102,8 @@ def judge(reading: Reading, manifest: BundleManifest, version: str | None) -> Re
         *retake_warnings(reading.quality, lesion_share=lesion_share),
         *disagreement_warnings(members, manifest.specimen),
     ]
-    return Result(assessment.with_warnings(warnings), mask)
+    evidence = None if reading.evidence is None else evidence_png(reading.evidence, manifest.classes.index(likeliest))
+    return Result(assessment.with_warnings(warnings), mask, evidence)
 
 
 def _screen_warnings(reading: Reading, manifest: BundleManifest) -> list[Notice]:

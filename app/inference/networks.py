@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from app.imaging.masks import SoftMask
 from app.imaging.picture import Picture
 from app.inference.calibration import Scores
@@ -12,12 +15,14 @@ from app.inference.runtime import Graph
 SCREEN = "screen"
 LOGITS = "logits"
 MASK = "mask"
+EVIDENCE = "evidence"
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     logits: dict[str, Scores]
     mask: SoftMask | None
+    evidence: NDArray[np.float32] | None
     screen_scores: dict[str, float]
     quality: Quality
 
@@ -36,6 +41,7 @@ class Networks:
         return Reading(
             logits={name: output[LOGITS] for name, output in outputs.items()},
             mask=None if mask_logits is None else SoftMask.from_logits(mask_logits),
+            evidence=next((output[EVIDENCE] for output in outputs.values() if EVIDENCE in output), None),
             screen_scores={name: float(score) for name, score in screen.items()},
             quality=measure_quality(square, picture.size),
         )

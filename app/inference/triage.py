@@ -5,7 +5,7 @@ import re
 from pydantic import BaseModel
 
 from app.diagnoses import MELANOMA, VOCABULARY, Nature, Specimen
-from app.inference.assessment import Notice, Triage
+from app.inference.assessment import NETWORKS_DISAGREE, Notice, Triage
 
 MORE_LIKELY_THAN_NOT = 0.5
 LIKELY_PRECANCER = 0.25
@@ -47,7 +47,7 @@ def disagreement_warnings(members: dict[str, dict[str, float]], specimen: Specim
     risks = [share_of(Nature.MALIGNANT, probabilities, specimen) for probabilities in members.values()]
     if max(risks) - min(risks) < STRONG_DISAGREEMENT:
         return []
-    return [Notice(code="networks_disagree", message="The two networks disagree strongly about the risk of cancer.")]
+    return [Notice(code=NETWORKS_DISAGREE, message="The two networks disagree strongly about the risk of cancer.")]
 
 
 def coverage_warnings(*, age: float | None, site: str | None) -> list[Notice]:

@@ -1,32 +1,59 @@
-from typing import Any, TypeVar
+import uuid
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.accounts.schemas import Caller, Role
-from app.db import Table
+from app.accounts.roles import Caller
+from app.errors import NotFoundError
+from app.patients.schemas import Identity
 from app.patients.tables import Lesion, Patient
 
 CLINIC = "clinic"
-Row = TypeVar("Row", bound=Table)
 
 
 def default_issuer(caller: Caller) -> str:
     """People share the clinic's references. Another system's are its own until it says otherwise."""
-    return f"integration:{caller.name}" if caller.role is Role.INTEGRATION else CLINIC
+    return CLINIC if caller.is_reader else f"integration:{caller.name}"
 
 
-def ensure_patient(db: Session, *, issuer: str, reference: str) -> Patient:
-    return _found_or_added(db, Patient, issuer=issuer, reference=reference)
+def find_patient(db: Session, *, issuer: str, reference: str) -> Patient | None:
+    patient = db.scalar(select(Patient).filter_by(issuer=issuer, reference=reference))
+    return patient and get_patient(db, patient.id)
 
 
-def ensure_lesion(db: Session, *, patient: Patient, reference: str) -> Lesion:
-    return _found_or_added(db, Lesion, patient_id=patient.id, reference=reference)
+def get_patient(db: Session, patient_id: uuid.UUID) -> Patient:
+    """A merged patient leads to the one that was kept."""
+    patient = db.get(Patient, patient_id)
+    if patient is None:
+        raise NotFoundError("There is no such patient.")
+    return get_patient(db, patient.merged_into_id) if patient.merged_into_id else patient
 
 
-def _found_or_added(db: Session, table: type[Row], **key: Any) -> Row:
-    row = db.scalar(select(table).filter_by(**key))
-    if row is None:
-        db.add(row := table(**key))
-        db.flush()
-    return row
+def get_lesion(db: Session, lesion_id: uuid.UUID) -> Lesion:
+    lesion = db.get(Lesion, lesion_id)
+    if lesion is None:
+        raise NotFoundError("There is no such lesion.")
+    return lesion
+
+
+def ensure_patient(db: Session, caller: Caller, identity: Identity) -> Patient | None:
+    """Fills in a name or birth date that is not known yet, and never replaces one."""
+    if identity.patient_ref is None:
+        return None
+    key = {"issuer": identity.patient_issuer or default_issuer(caller), "reference": identity.patient_ref}
+    patient = find_patient(db, **key) or Patient(**key)
+    patient.name = patient.name or identity.patient_name
+    patient.birth_date = patient.birth_date or identity.birth_date
+    db.add(patient)
+    db.flush()
+    return patient
+
+
+def ensure_lesion(db: Session, patient: Patient | None, reference: str | None) -> Lesion | None:
+    if patient is None or reference is None:
+        return None
+    key = {"patient_id": patient.id, "reference": reference}
+    lesion = db.scalar(select(Lesion).filter_by(**key)) or Lesion(**key)
+    db.add(lesion)
+    db.flush()
+    return lesion

@@ -1,7 +1,8 @@
 import uuid
+from datetime import date
 
 from sqlalchemy import ForeignKey, UniqueConstraint
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.db import Table
 
@@ -13,6 +14,10 @@ class Patient(Table):
     # Who gave out the reference, so that two hospitals' 12345 never merge.
     issuer: Mapped[str]
     reference: Mapped[str]
+    name: Mapped[str | None]
+    birth_date: Mapped[date | None]
+    # The row stays after a merge, so that its reference still leads to the right person.
+    merged_into_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey("patients.id"))
 
 
 class Lesion(Table):
@@ -22,3 +27,6 @@ class Lesion(Table):
 
     patient_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Patient.id))
     reference: Mapped[str]
+    next_look: Mapped[date | None] = mapped_column(index=True)
+
+    patient: Mapped[Patient] = relationship()

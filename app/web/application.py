@@ -13,13 +13,10 @@ from app.inference.assessor import Assessors
 from app.resources import resource_folder
 from app.settings import Settings
 from app.store import Store
-from app.web import problems
-from app.web.api import cases as cases_api
-from app.web.api import health
+from app.web import api, pages, problems
 from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
-from app.web.pages import about, accounts, cases
 
 # Enough to decode and store one picture while another is in the networks; memory grows with it.
 PICTURES_AT_ONCE = 2
@@ -51,9 +48,9 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(Gate, services=services)
-    for api in (cases_api, health):
-        app.include_router(api.router)
-    for pages in (accounts, cases, about):
-        app.include_router(pages.router, include_in_schema=False)
+    for router in api.ROUTERS:
+        app.include_router(router)
+    for router in pages.ROUTERS:
+        app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=resource_folder("static")))
     return app

@@ -7,8 +7,10 @@ from typing import Annotated
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
 
-from app.accounts.schemas import Caller
+from app.accounts.roles import Caller, Role
 from app.cases.intake import Intake
+from app.db import Database
+from app.errors import ForbiddenError
 from app.store import Store
 
 
@@ -20,6 +22,10 @@ class Services:
     # Heavy work waits for a turn on the event loop, where it holds none of the shared threads.
     intake_turns: CapacityLimiter
     drawing_turns: CapacityLimiter
+
+    @property
+    def database(self) -> Database:
+        return self.store.database
 
 
 async def _services(request: Request) -> Services:
@@ -34,3 +40,19 @@ async def _caller(request: Request) -> Caller:
 
 WithServices = Annotated[Services, Depends(_services)]
 SignedIn = Annotated[Caller, Depends(_caller)]
+
+
+async def _reader(caller: SignedIn) -> Caller:
+    if not caller.is_reader:
+        raise ForbiddenError("This needs a clinician's account.")
+    return caller
+
+
+async def _admin(caller: SignedIn) -> Caller:
+    if caller.role is not Role.ADMIN:
+        raise ForbiddenError("This needs an admin's account.")
+    return caller
+
+
+Reader = Annotated[Caller, Depends(_reader)]
+Admin = Annotated[Caller, Depends(_admin)]

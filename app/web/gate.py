@@ -10,7 +10,7 @@ from fastapi import Request
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.accounts.schemas import Caller
+from app.accounts.roles import Caller
 from app.accounts.service import caller_with_key
 from app.accounts.sessions import caller_in_session
 from app.errors import LesionLensError, NotSignedInError, TooLargeError
@@ -56,7 +56,7 @@ class Gate:
         return await self.app(scope, _counted(receive, check_size), send)
 
     def _identify(self, request: Request) -> Caller:
-        database = self.services.store.database
+        database = self.services.database
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if scheme.casefold() == "bearer":
             with database.read() as db:

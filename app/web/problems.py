@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from app.errors import InvalidInputError, LesionLensError, NotSignedInError, UnavailableError
+from app.typed_text import in_words
 from app.web.rendering import page
 
 logger = logging.getLogger(__name__)
@@ -73,13 +74,7 @@ async def _http_error(request: Request, error: HTTPException) -> Response:
 
 
 async def _invalid_request(request: Request, error: RequestValidationError) -> Response:
-    def sentence(fault: dict[str, Any]) -> str:
-        name = "".join(map(str, fault["loc"][1:2]))
-        cause = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
-        cause = "send it as a file, with a file name" if "UploadFile" in cause else cause
-        return f"{name or 'The form'}: {cause.removeprefix('Value error, ')}."
-
-    return error_response(request, InvalidInputError(" ".join(map(sentence, error.errors()))))
+    return error_response(request, InvalidInputError(in_words(error.errors())))
 
 
 async def _unexpected(request: Request, error: Exception) -> Response:

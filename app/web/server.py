@@ -22,7 +22,7 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     app = create_app(settings, assessors)
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
-    with app.state.services.store.database.write() as db:
+    with app.state.services.database.write() as db:
         token = issue_setup_token(db)
     shown_host = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
     address = f"http://{shown_host}:{listener.getsockname()[1]}"

@@ -12,6 +12,8 @@ from app.errors import RecipeError, SetupError
 class Output(NamedTuple):
     logits: Tensor
     mask_logits: Tensor | None = None
+    # Each place's share in each class's logit, from the texture stream alone. Not made in training.
+    evidence: Tensor | None = None
 
 
 def create_encoder(name: str, *, pretrained: bool) -> Any:

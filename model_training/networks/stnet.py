@@ -59,5 +59,10 @@ class STNet(nn.Module):
             if shape.shape[2:] != features.shape[2:]:
                 shape = functional.interpolate(shape, features.shape[2:], mode="bilinear")
             features = torch.cat([features, shape], dim=1)
-        pooled = self.fusion(features).mean((2, 3))
-        return Output(self.classifier(self.dropout(pooled)), mask_logits)
+        fused = self.fusion(features)
+        logits = self.classifier(self.dropout(fused.mean((2, 3))))
+        return Output(logits, mask_logits, None if self.training else self._evidence(fused))
+
+    def _evidence(self, fused: Tensor) -> Tensor:
+        channels = self.texture.channels
+        return functional.conv2d(fused[:, :channels], self.classifier.weight[:, :channels, None, None])

@@ -50,8 +50,7 @@ def test_ordinary_sites_of_adults_are_covered(site):
 
 @pytest.mark.parametrize(("triage", "caveat"), [("low", False), ("suspicious", True), ("high", True)])
 def test_a_benign_name_stands_alone_only_when_the_triage_is_low(triage, caveat):
-    assessment = Assessment(status="assessed", diagnosis="nevus", triage=triage)
-    words = environment.get_template("macros.html").module.likeliest(assessment, "dermoscopy")
+    words = environment.get_template("macros.html").module.likeliest("nevus", triage, "dermoscopy")
     assert ("cancer is not excluded" in words) == caveat
 
 

@@ -108,7 +108,7 @@ def test_the_papers_presets_have_its_depth_and_a_mask_the_size_of_the_image(pres
     assert sum(isinstance(module, DeformableConv2d) for module in network.shape.modules()) == blocks
     assert sum(isinstance(module, Bottleneck) for module in network.texture.modules()) == blocks
     with torch.inference_mode():
-        assert [output.shape for output in network(IMAGES[:1])] == [(1, 2), (1, 1, 64, 64)]
+        assert [output.shape for output in network(IMAGES[:1])[:2]] == [(1, 2), (1, 1, 64, 64)]
 
 
 def test_in_the_cascade_the_classifier_sees_the_masked_image_and_does_not_train_the_shape_stream():
@@ -116,3 +116,10 @@ def test_in_the_cascade_the_classifier_sees_the_masked_image_and_does_not_train_
     network.texture.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     assert reached(gradients(network, classification=1)) == {"texture", "fusion", "classifier"}
     assert (seen[0].abs() < IMAGES.abs()).all()
+
+
+def test_the_evidence_map_averages_to_the_texture_streams_share_of_each_logit():
+    network = small().eval()
+    network.classifier.weight.data[:, network.texture.channels :] = 0
+    output = network(IMAGES)
+    torch.testing.assert_close(output.evidence.mean((2, 3)) + network.classifier.bias, output.logits)

@@ -1,10 +1,14 @@
+import itertools
 import re
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
 from app.accounts import service as accounts
-from app.accounts.schemas import Role
+from app.accounts.roles import Role
+from app.imaging.picture import read_picture
 from app.settings import Settings
 from app.web.application import create_app
 from tests.support import PASSWORD, lesion, saved
@@ -19,6 +23,20 @@ class Client(TestClient):
         reply = self.upload(content, **fields)
         assert reply.status_code == 201, reply.text
         return reply.json()
+
+    def call(self, method, path, status=200, **fields):
+        reply = self.request(method, f"/api/v1{path}", **{"params" if method == "GET" else "json": fields})
+        assert reply.status_code == status, reply.text
+        return reply.json() if reply.content else None
+
+    def case(self, case):
+        return self.call("GET", f"/cases/{case['id']}")
+
+    def sign(self, case, diagnosis, basis="clinical", status=201, **fields):
+        return self.call("POST", f"/cases/{case['id']}/reviews", status, diagnosis=diagnosis, basis=basis, **fields)
+
+    def listed(self, **filters):
+        return [item["id"] for item in self.call("GET", "/worklist", **filters)["items"]]
 
     def csrf_token(self, path="/sign-in"):
         return re.search(r'name="csrf-token" content="(\w+)"', self.get(path).text)[1]
@@ -74,3 +92,34 @@ def reader(account, new_client):
     assert client.submit("/sign-in", name="Reader", password=PASSWORD).status_code == 303
     client.headers["X-CSRF-Token"] = client.csrf_token()
     return client
+
+
+@pytest.fixture
+def doctor(with_key):
+    return with_key("Doctor", Role.CLINICIAN)
+
+
+@pytest.fixture
+def colleague(with_key):
+    return with_key("Colleague", Role.CLINICIAN)
+
+
+@pytest.fixture
+def triaged(hospital, lenient_assessors, monkeypatch):
+    """Makes a case with a chosen triage, by replacing the networks' scores and nothing else."""
+    networks, classes = (
+        lenient_assessors["dermoscopy"].networks,
+        lenient_assessors["dermoscopy"].bundle.manifest.classes,
+    )
+    reading, numbers = networks.read(read_picture(saved(lesion()))), itertools.count()
+    scores = {"high": {"melanoma": 30}, "suspicious": {"actinic_keratosis": 30}, "low": {"nevus": 30}, "declined": {}}
+
+    def make(triage, client=hospital, **fields):
+        logits = np.array([scores[triage].get(name, 0.0) for name in classes])
+        quality = replace(reading.quality, contrast=0) if triage == "declined" else reading.quality
+        chosen = replace(reading, logits=dict.fromkeys(reading.logits, logits), quality=quality)
+        with monkeypatch.context() as patch:
+            patch.setattr(networks, "read", lambda _: chosen)
+            return client.new_case(saved(lesion((160, 120), seed=next(numbers))), **fields)
+
+    return make

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -23,17 +24,15 @@ def setup_token(store):
 def test_a_stranger_reaches_nothing_but_health_sign_in_and_static_files(app, hospital, stranger):
     case_id = hospital.new_case()["id"]
     answers = {
-        path: stranger.request(method, path.format(case_id=case_id)).status_code
+        path: stranger.request(method, re.sub("{.*?}", case_id, path)).status_code
         for path, methods in app.openapi()["paths"].items()
         for method in methods
     }
     assert {path for path, status in answers.items() if status != 401} == {"/healthz", "/readyz"}
     assert stranger.get("/openapi.json").headers["WWW-Authenticate"] == "Bearer"
-    for path in ["/", "/cases", f"/cases/{case_id}", "/models", "/docs", "/added-later"]:
+    for path in ["/", "/cases", f"/cases/{case_id}", "/follow-up", "/accounts", "/docs", "/added-later"]:
         assert stranger.get(path).headers["Location"].startswith("/sign-in")
-    assert {stranger.get(path).status_code for path in ["/healthz", "/readyz", "/sign-in", "/static/style.css"]} == {
-        200
-    }
+    assert {stranger.get(path).status_code for path in ["/healthz", "/readyz", "/sign-in", "/static/base.css"]} == {200}
 
 
 def test_a_stranger_cannot_send_a_large_form(stranger):

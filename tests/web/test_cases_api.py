@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 from sqlalchemy import event, func, select, update
 from sqlalchemy.exc import IntegrityError
 
-from app.accounts.schemas import Role
+from app.accounts.roles import Role
 from app.cases.tables import Case, StoredAssessment
 from app.diagnoses import VOCABULARY, Specimen
 from app.patients.tables import Lesion, Patient
@@ -165,7 +165,8 @@ def test_an_integration_sees_only_its_own_cases_and_a_clinician_sees_all(hospita
     case, other, clinician = hospital.new_case(), with_key("other"), with_key("doctor", Role.CLINICIAN)
     address = f"{CASES}/{case['id']}"
     addresses = [address, *(f"{address}/{file}" for file in ("image", "mask", "original", "thumbnail"))]
-    addresses += [f"/cases/{case['id']}", f"{CASES}?cursor={case['id']}"]
+    addresses += [f"{address}/{part}" for part in ("reviews", "biopsies", "measures", "report.pdf")]
+    addresses += [f"{CASES}?cursor={case['id']}"]
     assert {other.get(each).status_code for each in addresses} == {404}
     assert {clinician.get(each).status_code for each in addresses} == {200}
     assert other.upload(path=f"{address}/images").status_code == 404

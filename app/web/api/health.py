@@ -18,6 +18,6 @@ async def alive() -> dict[str, str]:
 @router.get("/readyz", responses=documented(UnavailableError))
 def ready(services: WithServices) -> dict[str, str]:
     """The models are loaded and the database answers."""
-    with services.store.database.read() as db:
+    with services.database.read() as db:
         db.execute(select(Account.id).limit(1))
     return {"status": "ok"}

@@ -1,4 +1,4 @@
-"""The first account, signing in and signing out."""
+"""The first account, signing in and out, and the admin's list of accounts."""
 
 import re
 from http import HTTPStatus
@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.accounts import passwords, service, sessions
+from app.accounts import admin, passwords, service, sessions
 from app.accounts.tokens import new_token
 from app.errors import ConflictError, InvalidInputError, LesionLensError, NotSignedInError, ThrottledError
-from app.web.context import WithServices
+from app.web.context import Admin, WithServices
 from app.web.cookies import cookie_of, set_cookie
 from app.web.problems import retry_headers
 from app.web.rendering import page
@@ -22,7 +22,7 @@ OWN_PATH = re.compile(r"/\w[\w/-]*", re.ASCII)
 
 @router.get("/setup")
 def setup_form(request: Request, services: WithServices, token: str = "") -> Response:
-    with services.store.database.read() as db:
+    with services.database.read() as db:
         service.check_setup_token(db, token)
     return _form(request, "setup.html", token=token, name="")
 
@@ -32,9 +32,9 @@ def set_up(
     request: Request, services: WithServices, token: Typed = "", name: Typed = "", password: Typed = ""
 ) -> Response:
     try:
-        with services.store.database.write() as db:
-            admin = service.create_first_admin(db, token=token, name=name, password=password)
-            session = sessions.start_session(db, admin.id)
+        with services.database.write() as db:
+            first = service.create_first_admin(db, token=token, name=name, password=password)
+            session = sessions.start_session(db, first.id)
     except (InvalidInputError, ConflictError) as error:
         return _form(request, "setup.html", error, token=token, name=name)
     return _with_new_cookie(request, session, "/")
@@ -42,7 +42,7 @@ def set_up(
 
 @router.get("/sign-in")
 def sign_in_form(request: Request, services: WithServices, next: str = "/") -> Response:
-    with services.store.database.read() as db:
+    with services.database.read() as db:
         return _form(request, "sign_in.html", name="", next=next, is_set_up=service.has_admin(db))
 
 
@@ -52,7 +52,7 @@ def sign_in(
 ) -> Response:
     address = request.client.host if request.client else ""
     try:
-        session = sessions.sign_in(services.store.database, name=name, password=password, address=address)
+        session = sessions.sign_in(services.database, name=name, password=password, address=address)
     except (NotSignedInError, ThrottledError) as error:
         return _form(request, "sign_in.html", error, name=name, next=next, is_set_up=True)
     return _with_new_cookie(request, session, next if OWN_PATH.fullmatch(next) else "/")
@@ -60,9 +60,15 @@ def sign_in(
 
 @router.post("/sign-out")
 def sign_out(request: Request, services: WithServices) -> Response:
-    with services.store.database.write() as db:
+    with services.database.write() as db:
         sessions.end_session(db, cookie_of(request))
     return _with_new_cookie(request, new_token(), "/sign-in")
+
+
+@router.get("/accounts")
+def accounts(request: Request, _: Admin, services: WithServices) -> Response:
+    with services.database.read() as db:
+        return page(request, "accounts.html", accounts=admin.list_accounts(db), shortest=passwords.SHORTEST)
 
 
 def _form(request: Request, template: str, error: LesionLensError | None = None, **values: Any) -> Response:

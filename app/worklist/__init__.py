@@ -1,0 +1,1 @@
+"""The list that readers work from: its order, filters, assignment and export."""

@@ -1,1 +1,0 @@
-export const csrfHeader = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content };
