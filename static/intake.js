@@ -57,13 +57,15 @@ async function store(item) {
   return stored;
 }
 
-function outcomeOf({ id, images, notices }) {
+function outcomeOf({ id, images, notices, ...of }) {
+  const names = [of.patient_name, of.patient_ref ?? "No patient reference", of.lesion_ref && `lesion ${of.lesion_ref}`];
+  const whose = Object.assign(document.createElement("strong"), { textContent: names.filter(Boolean).join(" · ") });
   const { assessment, id: imageId } = images.at(-1);
   const link = Object.assign(document.createElement("a"), { href: `/cases/${id}?image_id=${imageId}`, text: "Open the case" });
   const level = assessment && (assessment.hidden ? "hidden" : (assessment.triage ?? "declined"));
   const remarks = [assessment?.reason, ...(assessment?.warnings ?? []), ...notices].filter(Boolean);
   const badge = level ? byId(`triage-${level}`).content.cloneNode(true) : "Stored.";
-  return [badge, " ", link, ...remarks.map((remark) => alertOf(remark.message))];
+  return [whose, badge, " ", link, ...remarks.map((remark) => alertOf(remark.message))];
 }
 
 async function storeAll() {

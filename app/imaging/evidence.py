@@ -9,7 +9,8 @@ from PIL import Image
 from app.imaging.masks import as_png
 
 OVERLAY_SIDE = 256
-OVERLAY_COLOUR = (255, 214, 0)
+# No skin or lesion has this colour.
+OVERLAY_COLOUR = (0, 90, 255)
 
 
 def evidence_png(class_maps: NDArray[np.float32], column: int) -> bytes:

@@ -64,7 +64,7 @@ def _blank(text: str) -> FPDF:
     pdf = FPDF(format="A4")
     pdf.set_auto_page_break(False)
     # Otherwise a typed "{nb}" becomes the number of pages.
-    pdf.alias_nb_pages(None)
+    pdf.alias_nb_pages("")
     pdf.set_title("LesionLens report")
     pdf.add_font("text", fname=FONTS / "NotoSans-Regular.ttf")
     fallbacks: list[str] = []

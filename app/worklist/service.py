@@ -53,15 +53,15 @@ def _conditions(caller: Caller, filters: Filters) -> Iterator[ColumnElement[bool
         yield (Case.final_diagnosis != Case.model_diagnosis) & revealed
 
 
-def _matching(caller: Caller, filters: Filters, *columns: Any) -> Select[Any]:
+def _matching(query: Select[Any], caller: Caller, filters: Filters) -> Select[Any]:
     """Unread cases by risk and then by waiting time; any others newest first."""
     order: list[Any] = [Case.created_at.desc()]
     if filters.state in (State.UNREAD, State.DISPUTED):
         order = [Case.created_at] if caller.blind or filters.triage else [Case.urgency, Case.created_at]
-    return select(*columns).select_from(Case).where(*_conditions(caller, filters)).order_by(*order)
+    return query.where(*_conditions(caller, filters)).order_by(*order)
 
 
-def _items(caller: Caller, filters: Filters) -> Select[Any]:
+def _items(caller: Caller) -> Select[Any]:
     shown = is_revealed(caller) | (Case.triage == Status.DECLINED)
     columns = {
         "patient_ref": Patient.reference,
@@ -71,17 +71,15 @@ def _items(caller: Caller, filters: Filters) -> Select[Any]:
         "assignee": Account.name,
         **{name: case((shown, getattr(Case, name))) for name in ("triage", "model_diagnosis", "malignancy")},
     }
-    labelled: list[Any] = [
-        columns[name].label(name) if name in columns else getattr(Case, name) for name in Item.model_fields
-    ]
-    return _matching(caller, filters, *labelled).outerjoin(Case.patient).outerjoin(Case.lesion).outerjoin(Case.assignee)
+    labelled = (columns[name].label(name) if name in columns else getattr(Case, name) for name in Item.model_fields)
+    return select(*labelled).select_from(Case).outerjoin(Case.patient).outerjoin(Case.lesion).outerjoin(Case.assignee)
 
 
 def worklist(db: Session, caller: Caller, filters: Filters) -> Worklist:
     # Choosing the page first keeps the joins to its own rows.
-    page = _matching(caller, filters, Case.id).offset((filters.page - 1) * PAGE_SIZE).limit(PAGE_SIZE + 1)
+    page = _matching(select(Case.id), caller, filters).offset((filters.page - 1) * PAGE_SIZE).limit(PAGE_SIZE + 1)
     ids = db.scalars(page).all()
-    rows = {row.id: row for row in db.execute(_items(caller, filters).where(Case.id.in_(ids)).order_by(None))}
+    rows = {row.id: row for row in db.execute(_items(caller).where(Case.id.in_(ids)))}
     items = [Item.model_validate(rows[case_id]._mapping) for case_id in ids[:PAGE_SIZE]]
     return Worklist(items=items, has_more=len(ids) > PAGE_SIZE, queues=_queues(db, caller))
 
@@ -102,7 +100,7 @@ def _queues(db: Session, caller: Caller) -> dict[str, Queue]:
 
 def next_to_read(db: Session, caller: Caller, filters: Filters, *, after: uuid.UUID | None) -> uuid.UUID | None:
     """The first in the worklist that is not a colleague's, and that the caller has yet to sign."""
-    candidates = _matching(caller, filters, Case.id).where(
+    candidates = _matching(select(Case.id), caller, filters).where(
         Case.id != after, (Case.state == State.UNREAD) | ~has_answered(caller)
     )
     if not filters.assignee:
@@ -123,7 +121,7 @@ def as_csv(database: Database, caller: Caller, filters: Filters) -> Iterator[str
     """Every page. The byte order mark is what makes Excel read UTF-8."""
     yield f"\ufeff{','.join(Item.model_fields)}\r\n"
     with database.read() as db:
-        for rows in db.execute(_items(caller, filters)).partitions(EXPORTED_AT_ONCE):
+        for rows in db.execute(_matching(_items(caller), caller, filters)).partitions(EXPORTED_AT_ONCE):
             text = io.StringIO()
             csv.writer(text).writerows(
                 [as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows

@@ -225,7 +225,7 @@ def test_two_visits_zoom_and_pan_together(page, new_case):
     for year in (2025, 2026):
         case = new_case(patient_ref="visits", lesion_ref="arm", captured_at=f"{year}-05-01")
     page.goto(f"/cases/{case['id']}")
-    page.get_by_role("link", name="Timeline of arm").click()
+    page.get_by_role("link", name="Timeline of lesion arm").click()
     expect(page.locator(".compare option:checked")).to_contain_text(["2025-05-01", "2026-05-01"])
     page.wait_for_load_state()
 
