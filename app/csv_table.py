@@ -11,6 +11,8 @@ from typing import TypeVar
 from app.errors import ConflictError, InvalidInputError, NotFoundError, TableError
 
 PROBLEMS_SHOWN = 10
+# As `as_word` spells them, which makes a dash an underscore.
+NOT_GIVEN = {"", "na", "n/a", "nan", "null", "none", "unknown", "_"}
 Parsed = TypeVar("Parsed")
 
 
@@ -50,9 +52,10 @@ class Row:
 
 
 def as_text(content: bytes) -> str:
-    import charset_normalizer
+    """By its byte order mark, or else as UTF-8, or else as Excel saves it. Guessing garbles short files."""
+    from bs4 import UnicodeDammit
 
-    return str(charset_normalizer.from_bytes(content).best())
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_text(path: Path) -> str:

@@ -20,6 +20,10 @@ def read(tmp_path):
     return read_text
 
 
+def test_a_few_characters_of_another_script_stay_what_they_are(read):
+    assert read(CLEAN.replace("Clínic", "镰径抉醇" * 3, 1))[0].credit == "镰径抉醇" * 3
+
+
 def test_rows_become_samples_with_paths_beside_the_manifest(read, tmp_path):
     first, second = read(CLEAN)
     assert (first.image, first.diagnosis, first.split) == (tmp_path / "ä/1.jpg", "basal_cell_carcinoma", Split.TRAIN)
@@ -31,6 +35,7 @@ def test_rows_become_samples_with_paths_beside_the_manifest(read, tmp_path):
     [
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN.replace(",", "\t"), "utf-16"),
+        (CLEAN, "windows-1252"),
         ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
         ("Our lesions,,,\n,,,\n" + CLEAN + ",,,,\n\n", "utf-8"),
         (CLEAN.replace("basal_cell_carcinoma", " Basal cell carcinoma").replace("image,", "Image ,"), "utf-8"),

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app.csv_table import Row, as_word, parse_rows, read_table
+from app.csv_table import NOT_GIVEN, Row, as_word, parse_rows, read_table
 from app.imaging.folders import pictures_under
 
 IMAGE = ("image", "image_id", "image_name", "isic_id", "file", "file_name", "filename", "path")
@@ -38,7 +38,6 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 NOT_PATIENTS = {"image", "images", "img", "photos", "pictures"}
-NOT_GIVEN = {"", "na", "n/a", "nan", "null", "none", "unknown", "_"}
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.csv_table import Row, as_text, parse_rows, table_in
+from app.csv_table import NOT_GIVEN, Row, as_text, as_word, parse_rows, table_in
 from app.datasets.labels import Labels, UndecidedLabelError
 from app.diagnoses import Specimen
 from app.errors import TooLargeError
@@ -38,6 +38,8 @@ def record_results(db: Session, caller: Caller, rows: list[Row]) -> Imported:
     def record(row: Row) -> bool:
         cells = {name: row.first(name, *OTHER_NAMES.get(name, ())) for name in LaboratoryResult.model_fields}
         biopsy = find_specimen(db, caller, cells["specimen_number"], cells["patient_ref"])
+        if as_word(cells["breslow_mm"]) in NOT_GIVEN:
+            cells["breslow_mm"] = ""
         labels = Labels(Specimen(biopsy.case.specimen), {})
         try:
             cells["diagnosis"] = labels.diagnosis_of(typed := row.required("diagnosis"))

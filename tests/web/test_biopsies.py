@@ -84,7 +84,7 @@ def test_a_second_reader_who_asks_for_a_biopsy_means_the_same_one(colleague, bio
 
 def test_a_laboratorys_spreadsheet_is_recorded_whole_or_not_at_all(doctor, biopsied):
     first, _ = biopsied(1), biopsied(2)
-    table = "Results, week 1\r\nSpecimen;Diagnosis;Breslow (mm)\r\nH27-1;Melanoma invasive;0,8\r\nH27-2;Naevus;\r\n"
+    table = "Results, week 1\r\nSpecimen;Diagnosis;Breslow (mm)\r\nH27-1;Melanoma invasive;0,8\r\nH27-2;Naevus;N/A\r\n"
     refusal = send_csv(doctor, table + "H27-3;nevus;\r\nH27-2;mole;\r\nH27-1;melanoma;deep\r\n").json()["detail"]
     assert all(words in refusal for words in ["line 5: No biopsy", "line 6: diagnosis 'mole'", "line 7: breslow_mm"])
     assert flags(doctor) == {"H27-1": False, "H27-2": False}
