@@ -83,7 +83,7 @@ def table_in(text: str, path: Path, *headers: tuple[str, ...]) -> list[Row]:
                     return _rows_under(names, path, ((lines.line_num, cells) for cells in lines))
         except csv.Error as error:
             raise TableError(f"{path}, line {lines.line_num}: {error}.") from error
-    raise TableError(f"{path} is not a CSV file with the columns {' or '.join(map(', '.join, headers))}.")
+    raise TableError(f"{path} is not a CSV file with the columns {', '.join(headers[0])}.")
 
 
 def _rows_under(names: list[str], path: Path, lines: Iterable[tuple[int, list[str]]]) -> list[Row]:

@@ -33,6 +33,13 @@ def _one_line(text: str) -> str:
     return line
 
 
+def _without_invisibles(line: str) -> str:
+    """Text copied from another system often carries a direction mark."""
+    if visible := tidied("".join(each for each in line if unicodedata.category(each) != "Cf")):
+        return visible
+    raise ValueError("it has no visible character")
+
+
 def _lines(text: str) -> str:
     return "\n".join(map(_one_line, text.strip().splitlines()))
 
@@ -54,6 +61,7 @@ def _written_year_first(typed: Any) -> Any:
 
 
 Line = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_line)]
+Reference = Annotated[Line, AfterValidator(_without_invisibles)]
 Paragraphs = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_lines)]
 Keyword = BeforeValidator(_as_keyword)
 Number = Annotated[float, BeforeValidator(_with_decimal_point)]

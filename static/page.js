@@ -43,7 +43,7 @@ async function submit(event) {
     form.dispatchEvent(new Event("saved"));
     const then = submitter?.dataset.then ?? form.dataset.then;
     if (!form.dataset.show) return then ? location.assign(then) : location.reload();
-    form.querySelector("output").value = `${answer[form.dataset.show]} (it is not shown again)`;
+    form.querySelector("output").value = answer[form.dataset.show];
   } catch (error) {
     // What was typed stays, so that nothing has to be typed again.
     form.append(alertOf(error.message));

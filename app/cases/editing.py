@@ -22,6 +22,8 @@ def _as_recorded(case: Case) -> dict[str, str | None]:
     patient = case.patient
     values = {name: getattr(case, name) for name in (*Findings.model_fields, "patient_name", "birth_date")} | {
         "patient": patient and f"{patient.reference} ({patient.issuer})",
+        "name_on_record": patient and patient.name,
+        "birth_date_on_record": patient and patient.birth_date,
         "lesion": case.lesion and case.lesion.reference,
     }
     return {name: None if value is None else str(value) for name, value in values.items()}
@@ -41,7 +43,7 @@ def correcting(db: Session, caller: Caller, case: Case, *, kind: str, reason: st
 
 def set_identity(db: Session, caller: Caller, case: Case, identity: Identity) -> None:
     patient = ensure_patient(db, caller, identity)
-    case.patient, case.lesion = patient, ensure_lesion(db, patient, identity.lesion_ref)
+    case.patient, case.lesion = patient, ensure_lesion(db, patient, identity.lesion_ref, under=identity.patient_ref)
     case.patient_name, case.birth_date = identity.patient_name, identity.birth_date
 
 

@@ -48,7 +48,7 @@ class Intake:
         with self.store.files.adding(image.file_name, content), self.store.database.write() as db:
             case = get_case_to_change(db, caller, case_id)
             case.revision += 1
-            if image.assessments and case.state == State.SIGNED:
+            if image.assessments:
                 # Nobody has looked at this picture, and it may be the worrying one.
                 case.state = State.UNREAD
             return _with_image(db, caller, case, image, taken_at)

@@ -1,14 +1,12 @@
 """Signs that a picture or a reference has been put on the wrong case."""
 
-import re
-
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
 from app.cases.schemas import CaseNotice, State
 from app.cases.tables import Case, CaseImage
-from app.typed_text import for_search
+from app.patients.service import is_same_name
 
 MOST_NAMED = 3
 
@@ -17,14 +15,9 @@ def notices_for(db: Session, caller: Caller, case: Case, visible: ColumnElement[
     return _other_identity(case, caller) + _repeated_pictures(db, case, visible)
 
 
-def _name_parts(name: str) -> list[str]:
-    """Systems differ in the order, case and punctuation of one name."""
-    return sorted(re.findall(r"[^\W_]+", for_search(name)))
-
-
 def _other_identity(case: Case, caller: Caller) -> list[CaseNotice]:
     patient, differing = case.patient, {}
-    if patient and patient.name and case.patient_name and _name_parts(patient.name) != _name_parts(case.patient_name):
+    if patient and not is_same_name(patient.name, case.patient_name):
         differing["name"] = (case.patient_name, patient.name)
     if patient and patient.birth_date and case.birth_date not in (None, patient.birth_date):
         differing["birth date"] = (str(case.birth_date), str(patient.birth_date))

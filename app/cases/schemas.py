@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_seri
 from app.diagnoses import Specimen
 from app.inference.assessment import Assessment, Notice
 from app.patients.schemas import BirthDate, Identity
-from app.typed_text import ClockTime, Keyword, Line, Number, Paragraphs, Typed
+from app.typed_text import ClockTime, Keyword, Line, Number, Paragraphs, Reference, Typed
 
 
 class _WithInitials(StrEnum):
@@ -76,7 +76,7 @@ class CaseChanges(Findings):
 
     patient_name: Line | None = None
     birth_date: BirthDate | None = None
-    lesion_ref: Line | None = None
+    lesion_ref: Reference | None = None
     revision: int | None = Field(None, description="If given, the change is refused unless the case is at this one.")
 
 

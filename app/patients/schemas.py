@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from app.db import today
-from app.typed_text import Day, Line, Typed
+from app.typed_text import Day, Line, Reference, Typed
 
 
 def _has_happened(day: date) -> date:
@@ -20,13 +20,13 @@ BirthDate = Annotated[Day, AfterValidator(_has_happened)]
 class Identity(Typed):
     """Whose case it is, and of which lesion."""
 
-    patient_ref: Line | None = Field(None, description="The patient's number in the issuer's records.")
-    patient_issuer: Line | None = Field(
+    patient_ref: Reference | None = Field(None, description="The patient's number in the issuer's records.")
+    patient_issuer: Reference | None = Field(
         None, description="Whose records those are. By default `clinic`; for an integration key, `integration:NAME`."
     )
     patient_name: Line | None = None
     birth_date: BirthDate | None = None
-    lesion_ref: Line | None = Field(None, description="Names one of the patient's lesions across visits.")
+    lesion_ref: Reference | None = Field(None, description="Names one of the patient's lesions across visits.")
 
     @model_validator(mode="after")
     def _names_its_patient(self) -> Self:

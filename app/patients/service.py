@@ -1,3 +1,4 @@
+import re
 import uuid
 
 from sqlalchemy import select
@@ -7,6 +8,7 @@ from app.accounts.roles import Caller
 from app.errors import NotFoundError
 from app.patients.schemas import Identity
 from app.patients.tables import Lesion, Patient
+from app.typed_text import for_search
 
 CLINIC = "clinic"
 
@@ -29,6 +31,26 @@ def get_patient(db: Session, patient_id: uuid.UUID) -> Patient:
     return get_patient(db, patient.merged_into_id) if patient.merged_into_id else patient
 
 
+def references_of(db: Session, patient: Patient) -> set[str]:
+    """Those of the records that were merged into it too."""
+    merged = db.scalars(select(Patient).filter_by(merged_into_id=patient.id)).all()
+    return {patient.reference}.union(*(references_of(db, each) for each in merged))
+
+
+def set_apart(lesion_ref: str, patient_ref: str) -> str:
+    """What a merge renames a lesion to, if the record that is kept has one of the same reference."""
+    return f"{lesion_ref} ({patient_ref})"
+
+
+def is_same_name(first: str | None, second: str | None) -> bool:
+    """Systems differ in the order, case and punctuation of one name. A missing one differs from none."""
+
+    def parts(name: str) -> list[str]:
+        return sorted(re.findall(r"[^\W_]+", for_search(name)))
+
+    return not (first and second) or parts(first) == parts(second)
+
+
 def get_lesion(db: Session, lesion_id: uuid.UUID) -> Lesion:
     lesion = db.get(Lesion, lesion_id)
     if lesion is None:
@@ -49,9 +71,16 @@ def ensure_patient(db: Session, caller: Caller, identity: Identity) -> Patient |
     return patient
 
 
-def ensure_lesion(db: Session, patient: Patient | None, reference: str | None) -> Lesion | None:
+def ensure_lesion(
+    db: Session, patient: Patient | None, reference: str | None, *, under: str | None = None
+) -> Lesion | None:
+    """`under` is the patient reference that it came with, which may be a merged record's."""
     if patient is None or reference is None:
         return None
+    if under and under != patient.reference:
+        renamed = select(Lesion).filter_by(patient_id=patient.id, reference=set_apart(reference, under))
+        if found := db.scalar(renamed):
+            return found
     key = {"patient_id": patient.id, "reference": reference}
     lesion = db.scalar(select(Lesion).filter_by(**key)) or Lesion(**key)
     db.add(lesion)

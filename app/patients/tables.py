@@ -17,7 +17,7 @@ class Patient(Table):
     name: Mapped[str | None]
     birth_date: Mapped[date | None]
     # The row stays after a merge, so that its reference still leads to the right person.
-    merged_into_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey("patients.id"))
+    merged_into_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey("patients.id"), index=True)
 
 
 class Lesion(Table):

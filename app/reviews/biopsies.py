@@ -14,12 +14,13 @@ from app.cases.tables import Case
 from app.db import now, today
 from app.diagnoses import Nature
 from app.errors import ConflictError, NotFoundError
+from app.patients.service import references_of
 from app.reviews.final import nature_of, review_view
 from app.reviews.schemas import BiopsyDetails, BiopsyView, OtherNature
 from app.reviews.tables import Biopsy, Review
 from app.typed_text import for_search
 
-USUAL_WAIT = timedelta(days=14)
+USUAL_WAIT, LONGEST_WAIT = timedelta(days=14), timedelta(days=365)
 ALARMING = (Nature.MALIGNANT, OtherNature.INDETERMINATE)
 
 
@@ -67,7 +68,7 @@ def find_specimen(db: Session, caller: Caller, specimen_number: str, patient_ref
     if biopsy is None:
         raise NotFoundError(f"No biopsy has the specimen number {specimen_number}.")
     patient = biopsy.case.patient
-    if patient_ref and patient_ref != (patient and patient.reference):
+    if patient_ref and not (patient and patient_ref in references_of(db, patient)):
         raise ConflictError(f"Specimen {specimen_number} is not that of patient {patient_ref}.")
     return biopsy
 
@@ -90,8 +91,10 @@ def change(db: Session, biopsy: Biopsy, details: BiopsyDetails) -> None:
         biopsy.specimen_number, biopsy.specimen_key = number, _key(number)
     if biopsy.resulted_at is None and (biopsy.flagged_from is None or details.due not in (None, biopsy.due)):
         biopsy.due = details.due or biopsy.due
-        biopsy.flagged_from = min(biopsy.due, today() + timedelta(days=3650)) + timedelta(days=1)
-        biopsy.acknowledged_at = biopsy.acknowledged_by = None
+        # A new date does not stand in for acknowledging that the old one has passed.
+        if not _flagged(biopsy):
+            biopsy.flagged_from = min(biopsy.due, today() + LONGEST_WAIT) + timedelta(days=1)
+            biopsy.acknowledged_at = biopsy.acknowledged_by = None
 
 
 def attach_result(biopsy: Biopsy, result: Review) -> None:
@@ -112,6 +115,10 @@ def acknowledge(db: Session, biopsy: Biopsy, caller: Caller, *, result_id: uuid.
     if not _flagged(biopsy):
         raise ConflictError("This biopsy is not flagged.")
     biopsy.acknowledged_at, biopsy.acknowledged_by = now(), db.get(Account, caller.id)
+    if biopsy.resulted_at is None and biopsy.due >= today():
+        # It was given more time, and is flagged again if that runs out.
+        biopsy.flagged_from = None
+        change(db, biopsy, BiopsyDetails())
 
 
 def _flagged(biopsy: Biopsy) -> bool:

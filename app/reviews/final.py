@@ -5,9 +5,11 @@ from sqlalchemy.orm import Session
 
 from app.cases.schemas import State
 from app.cases.tables import Case
-from app.diagnoses import OTHER, VOCABULARY, Specimen
-from app.reviews.schemas import Basis, ReviewView
+from app.diagnoses import MELANOMA, OTHER, VOCABULARY, Nature, Specimen
+from app.reviews.schemas import Basis, OtherNature, ReviewView
 from app.reviews.tables import Biopsy, Review
+
+GRAVITY: dict[str | None, int] = {Nature.PRECANCEROUS: 1, OtherNature.INDETERMINATE: 2, Nature.MALIGNANT: 3}
 
 
 def reviews_of(db: Session, case: Case) -> list[Review]:
@@ -26,20 +28,38 @@ def standing(reviews: list[Review], case: Case) -> list[Review]:
 
 
 def deciding(reviews: list[Review], case: Case) -> list[Review]:
-    """Histopathology outranks the rest, and a consensus settles what came before it."""
+    """The reviews that must agree. Histopathology outranks the rest, and a consensus settles what came before it."""
     stand = standing(reviews, case)
     if not any(review.signing_round == case.signing_round for review in stand):
         return []
-    if histology := [review for review in stand if review.basis == Basis.HISTOPATHOLOGY]:
-        return histology
-    settled_at = max((index for index, review in enumerate(stand) if review.basis == Basis.CONSENSUS), default=0)
-    return stand[settled_at:]
+    settled_at = max((index for index, review in enumerate(stand) if review.basis == Basis.CONSENSUS), default=None)
+    histology = _histology(stand, case)
+    if histology and settled_at is not None and all(stand.index(review) < settled_at for review in histology):
+        # A consensus can choose among histology reports that differ, but not overrule them all.
+        return [review for review in histology if _finding(review) == _finding(stand[settled_at])] or histology
+    latest_of_each = {review.author_id: review for review in stand[settled_at:]}.values()
+    return histology or sorted(latest_of_each, key=stand.index)
+
+
+def _histology(stand: list[Review], case: Case) -> list[Review]:
+    """Of several specimens the worst counts: a clear re-excision does not undo a melanoma."""
+
+    def gravity(review: Review) -> tuple[int, bool, float]:
+        return GRAVITY.get(nature_of(review, case.specimen), 0), review.diagnosis == MELANOMA, review.breslow_mm or 0
+
+    specimens = [review for review in stand if review.biopsy_id]
+    others = [review for review in stand if review.basis == Basis.HISTOPATHOLOGY and not review.biopsy_id]
+    return others + sorted(specimens, key=gravity)[-1:]
+
+
+def _finding(review: Review) -> tuple[str, str | None]:
+    return review.diagnosis, review.other_nature
 
 
 def final_review(reviews: list[Review], case: Case) -> Review | None:
     """None while the case is unsigned, or its readers disagree."""
     decided = deciding(reviews, case)
-    return decided[-1] if len({(review.diagnosis, review.other_nature) for review in decided}) == 1 else None
+    return decided[-1] if len(set(map(_finding, decided))) == 1 else None
 
 
 def settle(db: Session, case: Case, *, was_read: bool) -> None:

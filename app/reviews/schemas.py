@@ -3,10 +3,10 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import Base64Bytes, BaseModel, Field, model_validator
+from pydantic import Base64Bytes, BaseModel, Field, computed_field, model_validator
 
 from app.diagnoses import OTHER
-from app.typed_text import Day, Keyword, Line, Number, Paragraphs, Typed
+from app.typed_text import Day, Keyword, Line, Number, Paragraphs, Reference, Typed
 
 
 class Basis(StrEnum):
@@ -53,7 +53,7 @@ class Opinion(Typed):
 
 
 class BiopsyDetails(Typed):
-    specimen_number: Line | None = Field(None, description="The laboratory's. It can be added later.")
+    specimen_number: Reference | None = Field(None, description="The laboratory's. It can be added later.")
     due: Day | None = Field(None, description="When the result is expected. By default, in two weeks.")
 
 
@@ -76,8 +76,8 @@ class NewReview(Opinion, BiopsyDetails):
 
 
 class LaboratoryResult(Opinion):
-    specimen_number: Line
-    patient_ref: Line | None = Field(None, description="If given, the result is refused for any other patient.")
+    specimen_number: Reference
+    patient_ref: Reference | None = Field(None, description="If given, the result is refused for any other patient.")
 
 
 class ReviewView(BaseModel):
@@ -109,7 +109,7 @@ class BiopsyView(BaseModel):
     specimen_number: str | None
     due: date
     overdue: bool
-    flagged: bool = Field(description="It is overdue or not benign, and no clinician has acknowledged that.")
+    flagged: bool = Field(description="Overdue, malignant, indeterminate or changed, and not yet acknowledged.")
     result: ReviewView | None
     acknowledged_by: str | None
     acknowledged_at: datetime | None
@@ -118,3 +118,10 @@ class BiopsyView(BaseModel):
 class Imported(BaseModel):
     recorded: int
     unchanged: int
+    ignored_columns: list[str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        ignored = f" These columns were not read: {', '.join(self.ignored_columns)}." * bool(self.ignored_columns)
+        return f"Recorded {self.recorded}; {self.unchanged} were known already.{ignored}"

@@ -27,12 +27,18 @@ def sign(db: Session, caller: Caller, case_id: uuid.UUID, new: NewReview) -> Rev
     case = get_case_to_change(db, caller, case_id, revision=new.revision)
     stand = final.standing(final.reviews_of(db, case), case)
     awaited = biopsies.awaited_for(db, case)
-    # With one specimen in the laboratory, a histology review can only be its result.
-    is_result = new.basis is Basis.HISTOPATHOLOGY and len(awaited) == 1 and not new.supersedes
+    # With one specimen in the laboratory, a case's first histology review can only be its result.
+    is_first_histology = new.basis is Basis.HISTOPATHOLOGY and all(each.basis != new.basis for each in stand)
+    is_result = is_first_histology and len(awaited) == 1
     amended = None if is_result else _amended(stand, caller, new)
     image = get_image(case, caller, new.mask_image_id)
     review = _review(case, caller, new, new.basis, amended)
-    review.action = new.action
+    review.action, review.blind = new.action, blinding.note_answer(case, caller)
+    if not review.blind and (assessments := shown_image(case, caller).assessments):
+        review.assessment_seen = assessments[-1].id
+    if amended and amended.diagnosis == new.diagnosis:
+        review.subtype = new.subtype or amended.subtype
+        review.breslow_mm = amended.breslow_mm if new.breslow_mm is None else new.breslow_mm
     if new.mask:
         review.mask_image_id, review.mask = image.id, _corrected_mask(new.mask, image)
     db.add(review)
@@ -64,7 +70,7 @@ def record_result(db: Session, caller: Caller, biopsy: Biopsy, result: Opinion) 
         raise ConflictError("This specimen has another result already. Give a reason to amend it.")
     db.add(review := _review(case, caller, result, Basis.HISTOPATHOLOGY, earlier))
     biopsies.attach_result(biopsy, review)
-    final.settle(db, case, was_read=caller.is_reader)
+    final.settle(db, case, was_read=False)
     return True
 
 
@@ -78,23 +84,22 @@ def _review(case: Case, caller: Caller, opinion: Opinion, basis: Basis, amended:
     diagnoses = [*VOCABULARY[Specimen(case.specimen)], OTHER]
     if opinion.diagnosis not in diagnoses:
         raise InvalidInputError(f"diagnosis: it must be one of {', '.join(diagnoses)}.")
-    was_blind = blinding.note_answer(case, caller)
-    assessments = shown_image(case, caller).assessments if caller.is_reader and not was_blind else []
     return Review(
         case_id=case.id,
         author_id=caller.id,
         signing_round=case.signing_round,
         basis=basis,
         supersedes=amended and amended.id,
-        assessment_seen=assessments[-1].id if assessments else None,
-        blind=was_blind,
+        blind=False,
         **opinion.model_dump(include=set(Opinion.model_fields)),
     )
 
 
 def _amended(stand: list[Review], caller: Caller, new: NewReview) -> Review | None:
     """Nobody holds two opinions on one basis: a second replaces the first."""
-    own = [review for review in stand if review.author_id == caller.id and review.basis == new.basis]
+    own = [
+        review for review in stand if (review.author_id, review.basis, review.biopsy_id) == (caller.id, new.basis, None)
+    ]
     amended = own[-1] if own else None
     if new.supersedes:
         amended = next((review for review in stand if review.id == new.supersedes), None)
@@ -104,7 +109,10 @@ def _amended(stand: list[Review], caller: Caller, new: NewReview) -> Review | No
             raise ConflictError("Only its author can amend that review. Add your own, or a consensus.")
         if amended.biopsy_id and new.basis is not Basis.HISTOPATHOLOGY:
             raise ConflictError("A laboratory's result can only be amended on the basis of histopathology.")
-    is_change = amended and (amended.diagnosis, amended.other_nature) != (new.diagnosis, new.other_nature)
+    is_change = amended and (
+        (amended.diagnosis, amended.other_nature) != (new.diagnosis, new.other_nature)
+        or (None not in (amended.breslow_mm, new.breslow_mm) and amended.breslow_mm != new.breslow_mm)
+    )
     if (is_change or new.supersedes) and not new.reason:
         raise InvalidInputError("reason: this amends an earlier review, so say why.")
     return amended

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, func, select
+from sqlalchemy import ColumnElement, Select, case, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
@@ -12,7 +12,7 @@ from app.accounts.service import find_account, login_of
 from app.accounts.tables import Account
 from app.cases.blinding import has_answered, is_revealed
 from app.cases.schemas import State
-from app.cases.service import get_case_to_change
+from app.cases.service import get_case, get_case_to_change
 from app.cases.tables import Case
 from app.db import Database
 from app.errors import InvalidInputError
@@ -32,9 +32,7 @@ def _conditions(caller: Caller, filters: Filters) -> Iterator[ColumnElement[bool
     for word in for_search(filters.q or "").split():
         yield Case.search_text.contains(word, autoescape=True)
     if filters.triage:
-        yield Case.triage == filters.triage
-        if filters.triage != Status.DECLINED.value:
-            yield revealed
+        yield (Case.triage == filters.triage) & revealed
     if filters.specimen:
         yield Case.specimen == filters.specimen
     if name := filters.diagnosis:
@@ -53,16 +51,19 @@ def _conditions(caller: Caller, filters: Filters) -> Iterator[ColumnElement[bool
         yield (Case.final_diagnosis != Case.model_diagnosis) & revealed
 
 
+def _order(caller: Caller, filters: Filters) -> list[Any]:
+    """Unread cases go by risk and then by waiting time. Any others have no order here, and come newest first."""
+    if filters.state not in (State.UNREAD, State.DISPUTED):
+        return []
+    return [Case.created_at] if caller.blind or filters.triage else [Case.urgency, Case.created_at]
+
+
 def _matching(query: Select[Any], caller: Caller, filters: Filters) -> Select[Any]:
-    """Unread cases by risk and then by waiting time; any others newest first."""
-    order: list[Any] = [Case.created_at.desc()]
-    if filters.state in (State.UNREAD, State.DISPUTED):
-        order = [Case.created_at] if caller.blind or filters.triage else [Case.urgency, Case.created_at]
-    return query.where(*_conditions(caller, filters)).order_by(*order)
+    return query.where(*_conditions(caller, filters)).order_by(*_order(caller, filters) or [Case.created_at.desc()])
 
 
 def _items(caller: Caller) -> Select[Any]:
-    shown = is_revealed(caller) | (Case.triage == Status.DECLINED)
+    shown = is_revealed(caller)
     columns = {
         "patient_ref": Patient.reference,
         "patient_issuer": Patient.issuer,
@@ -71,7 +72,9 @@ def _items(caller: Caller) -> Select[Any]:
         "assignee": Account.name,
         **{name: case((shown, getattr(Case, name))) for name in ("triage", "model_diagnosis", "malignancy")},
     }
-    labelled = (columns[name].label(name) if name in columns else getattr(Case, name) for name in Item.model_fields)
+    labelled: list[Any] = [
+        columns[name].label(name) if name in columns else getattr(Case, name) for name in Item.model_fields
+    ]
     return select(*labelled).select_from(Case).outerjoin(Case.patient).outerjoin(Case.lesion).outerjoin(Case.assignee)
 
 
@@ -86,11 +89,8 @@ def worklist(db: Session, caller: Caller, filters: Filters) -> Worklist:
 
 def _queues(db: Session, caller: Caller) -> dict[str, Queue]:
     unread = Case.state == State.UNREAD
-    lines: dict[str, ColumnElement[bool]] = {
-        **({State.UNREAD: unread} if caller.blind else {each: unread & (Case.triage == each) for each in Triage}),
-        Status.DECLINED: unread & (Case.triage == Status.DECLINED),
-        State.DISPUTED: Case.state == State.DISPUTED,
-    }
+    by_triage = {str(each): unread & (Case.triage == each) for each in (*Triage, Status.DECLINED)}
+    lines = ({"unread": unread} if caller.blind else by_triage) | {"disputed": Case.state == State.DISPUTED}
     return {
         name: Queue(count=db.scalar(select(func.count()).select_from(Case).where(line)) or 0, oldest=oldest)
         for name, line in lines.items()
@@ -98,14 +98,17 @@ def _queues(db: Session, caller: Caller) -> dict[str, Queue]:
     }
 
 
-def next_to_read(db: Session, caller: Caller, filters: Filters, *, after: uuid.UUID | None) -> uuid.UUID | None:
-    """The first in the worklist that is not a colleague's, and that the caller has yet to sign."""
+def next_to_read(db: Session, caller: Caller, filters: Filters, *, after: uuid.UUID) -> uuid.UUID | None:
+    """The next in the worklist, wrapping round, that is not a colleague's and that the caller has yet to sign."""
     candidates = _matching(select(Case.id), caller, filters).where(
         Case.id != after, (Case.state == State.UNREAD) | ~has_answered(caller)
     )
     if not filters.assignee:
         candidates = candidates.where(Case.assignee_id.is_(None) | (Case.assignee_id == caller.id))
-    found: uuid.UUID | None = db.scalar(candidates.limit(1))
+    current, order = get_case(db, caller, after), _order(caller, filters)
+    place = tuple(getattr(current, column.key) for column in order)
+    is_further = tuple_(*order) > place if order else Case.created_at < current.created_at
+    found: uuid.UUID | None = db.scalar(candidates.where(is_further).limit(1)) or db.scalar(candidates.limit(1))
     return found
 
 

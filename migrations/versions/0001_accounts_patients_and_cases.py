@@ -34,6 +34,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_patients")),
         sa.UniqueConstraint("issuer", "reference", name=op.f("uq_patients_issuer_reference")),
     )
+    with op.batch_alter_table("patients", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_patients_merged_into_id"), ["merged_into_id"], unique=False)
+
     op.create_table(
         "setup_links",
         sa.Column("id", sa.Uuid(), nullable=False),

@@ -4,6 +4,7 @@ import pytest
 
 from app.db import today
 from app.reviews import biopsies
+from tests.support import pdf_text
 
 
 @pytest.fixture
@@ -88,7 +89,41 @@ def test_a_laboratorys_spreadsheet_is_recorded_whole_or_not_at_all(doctor, biops
     refusal = send_csv(doctor, table + "H27-3;nevus;\r\nH27-2;mole;\r\nH27-1;melanoma;deep\r\n").json()["detail"]
     assert all(words in refusal for words in ["line 5: No biopsy", "line 6: diagnosis 'mole'", "line 7: breslow_mm"])
     assert flags(doctor) == {"H27-1": False, "H27-2": False}
-    assert send_csv(doctor, table, "utf-16").json() == {"recorded": 2, "unchanged": 0}
-    assert send_csv(doctor, table).json() == {"recorded": 0, "unchanged": 2}
+    assert send_csv(doctor, table, "utf-16").json()["recorded"] == 2
+    assert send_csv(doctor, table).json()["summary"] == "Recorded 0; 2 were known already."
     result = doctor.call("GET", f"/cases/{first['case_id']}/biopsies")[0]["result"]
     assert (result["diagnosis"], result["subtype"], result["breslow_mm"]) == ("melanoma", "Melanoma invasive", 0.8)
+
+
+def test_a_table_with_the_pages_own_labels_checks_the_patient_and_names_what_it_did_not_read(doctor, biopsied):
+    biopsied(1)
+    table = 'Specimen number,Patient reference,Histopathology,"Breslow depth, mm",Lab\nH27-1,P2,melanoma,3.2,North'
+    assert "not that of patient P2" in send_csv(doctor, table).json()["detail"]
+    assert send_csv(doctor, table.replace("P2", "P1")).json()["ignored_columns"] == ["lab"]
+    assert doctor.call("GET", "/biopsies")[0]["result"]["breslow_mm"] == 3.2
+
+
+def test_a_clear_re_excision_and_later_signatures_leave_the_melanoma_whole(doctor, colleague, biopsied):
+    case = biopsied(1)["case"]
+    deliver(doctor, "H27-1", "melanoma", breslow_mm=2.1)
+    doctor.sign(case, "melanoma", "histopathology", action="excise", specimen_number="H27-2")
+    colleague.sign(case, "melanoma", "histopathology")
+    assert doctor.case(case)["state"] == "awaiting_result"
+    deliver(doctor, "H27-2", "other", other_text="Scar", other_nature="benign")
+    assert doctor.case(case)["final_diagnosis"] == "melanoma"
+    assert "2.1 mm" in pdf_text(doctor.get(f"/api/v1/cases/{case['id']}/report.pdf").content)
+
+
+def test_a_result_does_not_stand_in_for_reading_a_new_picture(doctor, biopsied):
+    case = biopsied(1)["case"]
+    doctor.upload(path=f"/api/v1/cases/{case['id']}/images")
+    deliver(doctor, "H27-1", "nevus")
+    assert doctor.case(case)["state"] == "unread"
+
+
+def test_a_later_due_date_does_not_clear_a_flag(doctor, biopsied, monkeypatch):
+    biopsy = biopsied(1, due=str(today() - timedelta(days=1)))
+    assert doctor.call("PATCH", f"/biopsies/{biopsy['id']}", due=str(today()))["flagged"]
+    assert not acknowledge(doctor, biopsy)["flagged"]
+    monkeypatch.setattr(biopsies, "today", lambda: today() + timedelta(days=1))
+    assert flags(doctor) == {"H27-1": True}

@@ -42,8 +42,7 @@ def test_order_filters_and_counts_give_nothing_away(blind, triaged):
     low, high, declined = (triaged(level)["id"] for level in ("low", "high", "declined"))
     assert blind.listed() == [low, high, declined]
     assert blind.listed(triage="high") == blind.listed(diagnosis="melanoma") == []
-    assert blind.listed(triage="declined") == [declined]
-    assert set(blind.call("GET", "/worklist")["queues"]) == {"unread", "declined"}
+    assert set(blind.call("GET", "/worklist")["queues"]) == {"unread"}
 
 
 def test_a_reader_who_saw_the_answer_first_is_not_recorded_as_blind(doctor, triaged):

@@ -44,7 +44,7 @@ def test_capture_time_comes_from_the_file_unless_it_is_typed_and_gives_the_age(d
     assert doctor.new_case(picture, captured_at="2020-05-07T10:00", **fields)["age"] == 20
 
 
-def test_a_corrected_site_or_birth_date_changes_the_triage_and_is_recorded(doctor, triaged):
+def test_a_corrected_site_or_birth_date_changes_the_triage_and_is_recorded(doctor, hospital, triaged):
     case = triaged("low", patient_ref="1", site="hand", note="Kept")
     address = f"/cases/{case['id']}"
     edited = doctor.call("PATCH", address, site="nail", revision=1)
@@ -55,10 +55,11 @@ def test_a_corrected_site_or_birth_date_changes_the_triage_and_is_recorded(docto
     born = str(today() - timedelta(days=3000))
     doctor.call("PATCH", f"/patients/{case['patient_id']}", birth_date=born, reason="From the referral")
     assert doctor.listed(triage="suspicious") == [case["id"]]
+    assert "birth_date" not in hospital.case(case)
     assert [each["changes"] for each in doctor.call("GET", f"{address}/corrections")] == [
         {"site": ["hand", "nail"]},
         {"site": ["nail", "hand"]},
-        {"birth_date": [None, born]},
+        {"birth_date_on_record": [None, born]},
     ]
 
 
@@ -73,6 +74,7 @@ def test_a_moved_case_needs_signing_again_and_keeps_its_histology(doctor, triage
     assert (visits(doctor, "patient", case), visits(doctor, "lesion", moved)) == ([], [case["id"]])
     assert doctor.call("GET", f"/lesions/{moved['lesion_id']}")["next_look"] == "2030-01-01"
     assert doctor.listed(q="wrong") == []
+    assert "name" not in doctor.call("GET", f"/patients/{case['patient_id']}")
     assert [review["stands"] for review in doctor.call("GET", f"{address}/reviews")] == [False, True]
     doctor.sign(case, "nevus")
     assert doctor.case(case)["final_diagnosis"] == "melanoma"
@@ -80,10 +82,20 @@ def test_a_moved_case_needs_signing_again_and_keeps_its_histology(doctor, triage
     assert (record["reason"], record["changes"]["patient"]) == ("Wrong card", ["1 (clinic)", "2 (clinic)"])
 
 
+def test_a_case_that_gets_its_first_patient_is_checked_against_that_record(doctor, triaged):
+    triaged("low", doctor, patient_ref="1", birth_date="1950-01-01")
+    child = triaged("low", doctor, birth_date=str(today() - timedelta(days=3000)))
+    moved = doctor.call("POST", f"/cases/{child['id']}/move", patient_ref="1", reason="Found the card")
+    assert (codes(moved), moved["assessment"]["triage"]) == (["patient_differs"], "suspicious")
+
+
 def test_a_voided_case_leaves_every_list_and_cannot_be_signed(doctor, triaged):
     case = triaged("high", patient_ref="1", lesion_ref="a")
     doctor.sign(case, "nevus", action="biopsy", next_look=str(today() + timedelta(days=5)))
     assert len(doctor.call("GET", "/lesions")) == 1
+    assert "awaited" in doctor.call("POST", f"/cases/{case['id']}/void", 409, reason="A test shot")["detail"]
+    doctor.call("POST", f"/biopsies/{doctor.call('GET', '/biopsies')[0]['id']}/cancellation", 204, reason="Not taken")
+    assert doctor.case(case)["state"] == "signed"
     doctor.call("POST", f"/cases/{case['id']}/void", reason="A test shot")
     assert doctor.listed(state="all") == doctor.call("GET", "/cases")["items"] == visits(doctor, "lesion", case) == []
     assert doctor.call("GET", "/biopsies") == doctor.call("GET", "/lesions") == []
@@ -102,7 +114,9 @@ def test_merged_patients_keep_their_lesions_apart_and_the_old_reference_still_le
     assert visits(doctor, "patient", kept) == visits(doctor, "patient", merged) == [kept["id"], merged["id"]]
     after = doctor.case(merged)
     assert (after["patient_ref"], after["lesion_ref"], after["state"]) == ("A", "1 (B)", "signed")
-    assert triaged("low", doctor, patient_ref="B")["patient_ref"] == "A"
+    assert triaged("low", doctor, patient_ref="\u200eB", lesion_ref="1")["lesion_id"] == merged["lesion_id"]
+    doctor.sign(merged, "nevus", action="biopsy", specimen_number="S")
+    doctor.call("POST", "/biopsies/results", specimen_number="S", patient_ref="B", diagnosis="nevus")
     doctor.call("POST", f"/patients/{kept['patient_id']}/merge", 409, into_ref="B", reason="A circle")
 
 

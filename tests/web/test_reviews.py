@@ -69,6 +69,20 @@ def test_a_disagreement_is_queued_until_a_consensus_and_histopathology_outranks_
     assert outcome(doctor, case) == ("signed", "melanoma")
 
 
+def test_a_readers_later_opinion_is_no_disagreement_and_a_consensus_chooses_among_histology(doctor, colleague, triaged):
+    case = triaged("low")
+    doctor.sign(case, "nevus")
+    doctor.sign(case, "melanoma", "follow_up")
+    assert outcome(doctor, case) == ("signed", "melanoma")
+    doctor.sign(case, "melanoma", "histopathology", breslow_mm=1)
+    assert doctor.sign(case, "melanoma", "histopathology", action="refer")["breslow_mm"] == 1
+    colleague.sign(case, "nevus", "histopathology")
+    colleague.sign(case, "dermatofibroma", "consensus")
+    assert outcome(doctor, case) == ("disputed", None)
+    doctor.sign(case, "melanoma", "consensus")
+    assert outcome(doctor, case) == ("signed", "melanoma")
+
+
 def test_two_readers_saving_at_once_lose_nothing(doctor, colleague, triaged):
     cases = [triaged("low") for _ in range(4)]
     with ThreadPoolExecutor(2) as pool:

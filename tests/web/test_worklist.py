@@ -49,6 +49,11 @@ def test_the_next_case_keeps_the_filters_and_passes_over_a_colleagues(doctor, co
     assert doctor.get(f"/cases/{elsewhere['id']}/next?q=leg").headers["Location"] == "/cases?q=leg"
 
 
+def test_going_on_without_signing_visits_every_case_and_wraps_round(doctor, triaged):
+    made = [triaged(level)["id"] for level in ("high", "high", "suspicious", "low")]
+    assert [doctor.get(f"/cases/{each}/next").headers["Location"][7:-1] for each in made] == made[1:] + made[:1]
+
+
 def test_only_a_reader_can_be_assigned(doctor, triaged):
     doctor.call("POST", "/worklist/assignments", 422, case_ids=[triaged("low")["id"]], assignee="hospital")
 

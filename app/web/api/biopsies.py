@@ -4,6 +4,7 @@ from http import HTTPStatus
 from fastapi import UploadFile
 from pydantic import Field
 
+from app import corrections
 from app.cases.service import get_case, get_case_to_change
 from app.reviews import biopsies, final, result_table, signing
 from app.reviews.schemas import BiopsyDetails, BiopsyView, Imported, LaboratoryResult, Opinion
@@ -79,3 +80,10 @@ def acknowledge(biopsy_id: uuid.UUID, seen: Acknowledgement, caller: Reader, ser
     with services.database.write() as db:
         biopsies.acknowledge(db, biopsy := biopsies.get_biopsy(db, caller, biopsy_id), caller, result_id=seen.result_id)
         return biopsies.biopsy_view(biopsy, caller)
+
+
+@router.post("/biopsies/{biopsy_id}/cancellation", status_code=HTTPStatus.NO_CONTENT)
+def cancel(biopsy_id: uuid.UUID, why: corrections.Reasoned, caller: Reader, services: WithServices) -> None:
+    """For a biopsy that was not taken after all."""
+    with services.database.write() as db:
+        corrections.cancel_biopsy(db, caller, biopsy_id, why.reason)
