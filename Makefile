@@ -9,7 +9,7 @@ run: .venv/has-serving
 	$(BIN)/lesionlens serve $(ARGS)
 
 test: .venv/has-everything
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-everything
 	$(BIN)/ruff check .

@@ -70,15 +70,15 @@ def read_manifest(path: Path, specimen: Specimen) -> list[Sample]:
     return parse_rows(read_table(path, ("image", "diagnosis", "split")), sample_of)
 
 
-def read_negatives(path: Path) -> list[Negative]:
-    """Those of the training split. Another specimen's manifest will do."""
+def read_negatives(path: Path, wanted: Split) -> list[Negative]:
+    """Another specimen's manifest will do."""
 
     def negative_of(row: Row) -> Negative:
         split = Split(row.choice("split", list(Split)))
         kind = as_word(row.get("kind") or path.resolve().parent.name)
         return Negative(row.file("image"), split, kind, row.get("credit"), row.get("licence"))
 
-    return in_split(parse_rows(read_table(path, ("image", "split")), negative_of), Split.TRAIN)
+    return in_split(parse_rows(read_table(path, ("image", "split")), negative_of), wanted)
 
 
 def in_split(rows: list[Listed], split: Split) -> list[Listed]:

@@ -7,9 +7,14 @@ from typing import Annotated
 import typer
 
 from app.errors import SetupError
-from app.manifest import Split
+from app.manifest import Negative, Split, read_manifest, read_negatives
 
 Manifest = Annotated[Path, typer.Option(metavar="MANIFEST", help="A CSV with image, diagnosis and split columns.")]
+Negatives = Annotated[list[Path] | None, typer.Option(metavar="MANIFEST", help="Pictures to decline. May be repeated.")]
+
+
+def _negatives_in(manifests: list[Path] | None, split: Split) -> list[Negative]:
+    return [negative for manifest in manifests or [] for negative in read_negatives(manifest, split)]
 
 
 def require_training_extra() -> None:
@@ -21,21 +26,18 @@ def train(
     recipe: Annotated[str, typer.Argument(help="A TOML file, or the name of a built-in recipe.")],
     data: Manifest,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the bundle goes. Give it again to resume.")],
-    negatives: Annotated[
-        list[Path] | None, typer.Option(metavar="MANIFEST", help="Pictures to decline. May be repeated.")
-    ] = None,
+    negatives: Negatives = None,
     start_from: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Go on from a bundle's weights.")] = None,
 ) -> None:
     """Train a recipe's networks, and write a calibrated model bundle."""
     require_training_extra()
     from app.inference.bundle import Bundle
-    from app.manifest import read_manifest, read_negatives
     from model_training.recipe import read_recipe
 
     # Read first, so that a mistake in a file is named before PyTorch has loaded.
     chosen = read_recipe(recipe)
     samples = read_manifest(data, chosen.specimen)
-    wrong = [negative for manifest in negatives or [] for negative in read_negatives(manifest)]
+    wrong = _negatives_in(negatives, Split.TRAIN)
     parent = Bundle.open(start_from) if start_from else None
 
     from model_training.train import train
@@ -49,6 +51,8 @@ def evaluate(
     data: Manifest,
     split: Split = Split.TEST,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("reports"),
+    negatives: Negatives = None,
+    stability: Annotated[bool, typer.Option("--stability", help="Also assess four altered copies of each.")] = False,
 ) -> None:
     """Assess a manifest's images as the server would, print the figures and write a report."""
     from app.evaluation import report
@@ -58,12 +62,15 @@ def evaluate(
     from app.settings import read_settings
 
     out.mkdir(parents=True, exist_ok=True)
-    measured = report.evaluate(Assessor(Bundle.open(bundle), device=read_settings().device), data, split)
+    assessor = Assessor(Bundle.open(bundle), device=read_settings().device)
+    measured = report.evaluate(
+        assessor, data, split, negatives=_negatives_in(negatives, split), with_stability=stability
+    )
     print(f"{measured.model_version} on {measured.images} {split} images, with 95% intervals")
     for name, figure in measured.figures.items():
         print(f"  {LABELS[name]:<40}{figure}")
-    if measured.left_out:
-        print(f"Left out {measured.left_out} images of diagnoses that this model does not have.")
+    for remark in measured.remarks():
+        print(remark)
     print("Report:", *measured.write(out))
 
 

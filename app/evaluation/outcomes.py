@@ -102,7 +102,7 @@ def within_classes(samples: list[Sample], classes: list[str]) -> list[Sample]:
     return [sample for sample in samples if sample.diagnosis in (*classes, OTHER)]
 
 
-def read_listed_picture(path: Path, shortest_side: int) -> Picture:
+def read_listed_picture(path: Path, shortest_side: int | None) -> Picture:
     try:
         return read_picture_file(path, shortest_side=shortest_side)
     except InvalidInputError as error:

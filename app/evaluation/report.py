@@ -1,5 +1,6 @@
 """The evaluation report: every figure for one bundle on one split, as JSON and as a page."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -7,11 +8,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from app.diagnoses import MELANOMA, VOCABULARY, Nature, Specimen
-from app.evaluation import figures, metrics
+from app.evaluation import challenges, figures, metrics
 from app.evaluation.figures import Figure
 from app.evaluation.outcomes import DECLINED, Outcomes, read_listed_picture, within_classes
 from app.inference.assessor import Assessor
-from app.manifest import TRAITS, Sample, Split, in_split, read_manifest
+from app.manifest import TRAITS, Negative, Sample, Split, in_split, read_manifest
 from app.progress import with_progress
 from app.templating import render
 
@@ -50,6 +51,17 @@ class Report(BaseModel):
     curves: dict[str, Curves]
     reliability: Points
     subgroups: dict[str, dict[str, Subgroup]]
+    declining: dict[str, challenges.Declining] = {}
+    stability: dict[str, challenges.Stability] = {}
+
+    def remarks(self) -> Iterator[str]:
+        if self.left_out:
+            yield f"Left out {self.left_out} images of diagnoses that this model does not have."
+        for kind, counts in self.declining.items():
+            yield f"{kind}: {counts.declined} of {counts.images} declined; {counts.unwarned} assessed with no warning."
+        for name, change in self.stability.items():
+            share = change.changed / change.images
+            yield f"{name}: the triage changed for {share:.1%}; {change.between_low_and_high} between low and high."
 
     def write(self, folder: Path) -> list[Path]:
         page = render("evaluation.html", report=self, labels=figures.LABELS, vocabulary=VOCABULARY[self.specimen])
@@ -60,16 +72,22 @@ class Report(BaseModel):
         return paths
 
 
-def evaluate(assessor: Assessor, manifest: Path, split: Split) -> Report:
+def evaluate(
+    assessor: Assessor, manifest: Path, split: Split, *, negatives: list[Negative], with_stability: bool
+) -> Report:
     described = assessor.bundle.manifest
     listed = in_split(read_manifest(manifest, described.specimen), split)
     samples = in_split(within_classes(listed, described.classes), split)
-    answers = (
-        (sample, assessor.assess(read_listed_picture(sample.image, assessor.decode_side)))
+    results = [
+        assessor.assess(read_listed_picture(sample.image, assessor.decode_side))
         for sample in with_progress(samples, "Assessing")
-    )
-    report = build_report(Outcomes.of(described, answers), samples, assessor.bundle.version)
-    return report.model_copy(update={"left_out": len(listed) - len(samples)})
+    ]
+    report = build_report(Outcomes.of(described, zip(samples, results, strict=True)), samples, assessor.bundle.version)
+    report.left_out = len(listed) - len(samples)
+    report.declining = challenges.declining(assessor, negatives)
+    if with_stability:
+        report.stability = challenges.stability(assessor, samples, [result.assessment.triage for result in results])
+    return report
 
 
 def build_report(outcomes: Outcomes, samples: list[Sample], version: str) -> Report:

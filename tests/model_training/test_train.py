@@ -6,6 +6,7 @@ import time
 
 import pytest
 import torch
+from PIL import Image
 
 from app.errors import ConflictError, RecipeError
 from app.inference.assessor import Assessor
@@ -81,7 +82,10 @@ def test_a_killed_and_resumed_run_ends_with_the_weights_of_an_unbroken_one(kille
 
 
 def test_evaluate_shows_that_the_bundle_has_learnt_classes_and_masks(killed_and_resumed, manifest, tmp_path):
-    printed = lesionlens("evaluate", killed_and_resumed, "--data", manifest, "--out", tmp_path).stdout
+    Image.new("RGB", (99, 99), "blue").save(tmp_path / "blank.png")
+    (tmp_path / "wrong.csv").write_text(f"image,split,kind\nblank.png,test,blank\n{manifest.parent}/0.jpg,test,lesion")
+    options = ["--data", manifest, "--out", tmp_path, "--negatives", tmp_path / "wrong.csv", "--stability"]
+    printed = lesionlens("evaluate", killed_and_resumed, *options).stdout
     (report,) = [json.loads(path.read_text()) for path in tmp_path.glob("*-test.json")]
     (page,) = [path.read_text() for path in tmp_path.glob("*-test.html")]
     assert report["images"] == 20
@@ -89,6 +93,9 @@ def test_evaluate_shows_that_the_bundle_has_learnt_classes_and_masks(killed_and_
     assert report["figures"]["dice"]["value"] > 0.6
     assert f"{report['figures']['dice']['value']:.3f}" in printed
     assert "By sex" in page
+    assert {kind: counts["declined"] for kind, counts in report["declining"].items()} == {"blank": 1, "lesion": 0}
+    assert [change["images"] for change in report["stability"].values()] == [20] * 4
+    assert "mirrored: the triage changed for" in printed
 
 
 def test_a_bundle_gives_back_the_weights_that_were_trained(killed_and_resumed):
