@@ -74,7 +74,7 @@ def _classes(recipe: Recipe, samples: list[Sample], parent: Bundle | None) -> li
 def identity_of(run: Run) -> dict[str, Any]:
     rows = [(row.image.name, row.diagnosis, row.split, row.group, bool(row.mask)) for row in run.samples]
     return {
-        "recipe": run.recipe.model_dump(mode="json", exclude=ADJUSTABLE),  # type: ignore[arg-type]
+        "recipe": run.recipe.model_dump(mode="json", exclude=ADJUSTABLE, exclude_defaults=True),  # type: ignore[arg-type]
         "manifest": checksum(json.dumps(rows).encode()),
         "starting bundle": run.parent and run.parent.version,
     }
