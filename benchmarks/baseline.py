@@ -23,7 +23,7 @@ from model_training.networks.build import build_networks
 from model_training.networks.deformable import DeformableConv2d
 from model_training.recipe import Recipe
 
-# For one client at a time, one worker with every core and no wait for a batch to fill is fastest.
+# With one client at a time, a second worker would idle, and waiting for a batch to fill only adds delay.
 WORKERS, LARGEST_BATCH, BATCH_WAIT_SECONDS = 1, 8, 0.0
 Item = tuple[Tensor, tuple[int, int]]
 
