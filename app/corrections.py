@@ -80,7 +80,7 @@ def void_case(db: Session, caller: Caller, case_id: uuid.UUID, reason: str) -> C
     case = get_case_to_change(db, caller, case_id)
     if biopsies.awaited_for(db, case):
         raise ConflictError("A result is awaited for this case. Cancel the biopsy first, if none was taken.")
-    if any(biopsies.biopsy_view(biopsy, caller).flagged for biopsy in biopsies.biopsies_of(db, case)):
+    if any(map(biopsies.has_flag, biopsies.biopsies_of(db, case))):
         raise ConflictError("The case has a flagged result. Acknowledge it first.")
     with correcting(db, caller, case, kind="voided", reason=reason):
         case.state, case.final_diagnosis = State.VOIDED, None

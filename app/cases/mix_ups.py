@@ -34,6 +34,7 @@ def _other_identity(case: Case, caller: Caller) -> list[CaseNotice]:
 def _repeated_pictures(db: Session, case: Case, visible: ColumnElement[bool]) -> list[CaseNotice]:
     fingerprints = [image.fingerprint for image in case.images]
     holders = select(CaseImage.case_id).where(CaseImage.fingerprint.in_(fingerprints), CaseImage.case_id != case.id)
+    # Filtered below: in the query, `visible` makes SQLite walk all of an integration's cases.
     others = db.execute(select(Case.id, Case.patient_id, Case.state, visible).where(Case.id.in_(holders))).all()
     notices = [
         CaseNotice(

@@ -45,7 +45,7 @@ def list_open(db: Session, caller: Caller) -> list[Biopsy]:
     """Flagged ones first, then those that are only awaited."""
     chosen = select(Biopsy.id).where(is_flagged()).union(select(Biopsy.id).where(Biopsy.resulted_at.is_(None)))
     found = db.scalars(_live(caller).where(Biopsy.id.in_(chosen)).order_by(Biopsy.due))
-    return sorted(found, key=lambda biopsy: (not _flagged(biopsy), biopsy.resulted_at is None))
+    return sorted(found, key=lambda biopsy: (not has_flag(biopsy), biopsy.resulted_at is None))
 
 
 def biopsies_of(db: Session, case: Case) -> list[Biopsy]:
@@ -92,9 +92,13 @@ def change(db: Session, biopsy: Biopsy, details: BiopsyDetails) -> None:
     if biopsy.resulted_at is None and (biopsy.flagged_from is None or details.due not in (None, biopsy.due)):
         biopsy.due = details.due or biopsy.due
         # A new date does not stand in for acknowledging that the old one has passed.
-        if not _flagged(biopsy):
-            biopsy.flagged_from = min(biopsy.due, today() + LONGEST_WAIT) + timedelta(days=1)
-            biopsy.acknowledged_at = biopsy.acknowledged_by = None
+        if not has_flag(biopsy):
+            _flag_once_overdue(biopsy)
+
+
+def _flag_once_overdue(biopsy: Biopsy) -> None:
+    biopsy.flagged_from = min(biopsy.due, today() + LONGEST_WAIT) + timedelta(days=1)
+    biopsy.acknowledged_at = biopsy.acknowledged_by = None
 
 
 def attach_result(biopsy: Biopsy, result: Review) -> None:
@@ -102,7 +106,7 @@ def attach_result(biopsy: Biopsy, result: Review) -> None:
     # A changed result is news to whoever acted on the first, in either direction.
     if is_alarming or biopsy.results:
         biopsy.flagged_from, biopsy.acknowledged_at, biopsy.acknowledged_by = today(), None, None
-    elif not _flagged(biopsy):
+    elif not has_flag(biopsy):
         biopsy.flagged_from = None
     biopsy.resulted_at = now()
     biopsy.results.append(result)
@@ -112,16 +116,16 @@ def acknowledge(db: Session, biopsy: Biopsy, caller: Caller, *, result_id: uuid.
     """`result_id` is the result that the clinician saw, so that a newer one is never waved through."""
     if result_id != (biopsy.results[-1].id if biopsy.results else None):
         raise ConflictError("A result has arrived or changed since you looked. Reload, and acknowledge that one.")
-    if not _flagged(biopsy):
+    if not has_flag(biopsy):
         raise ConflictError("This biopsy is not flagged.")
     biopsy.acknowledged_at, biopsy.acknowledged_by = now(), db.get(Account, caller.id)
     if biopsy.resulted_at is None and biopsy.due >= today():
         # It was given more time, and is flagged again if that runs out.
-        biopsy.flagged_from = None
-        change(db, biopsy, BiopsyDetails())
+        _flag_once_overdue(biopsy)
 
 
-def _flagged(biopsy: Biopsy) -> bool:
+def has_flag(biopsy: Biopsy) -> bool:
+    """`is_flagged`, for a loaded row."""
     return biopsy.acknowledged_at is None and biopsy.flagged_from is not None and biopsy.flagged_from <= today()
 
 
@@ -136,7 +140,7 @@ def biopsy_view(biopsy: Biopsy, caller: Caller) -> BiopsyView:
         specimen_number=biopsy.specimen_number,
         due=biopsy.due,
         overdue=biopsy.resulted_at is None and biopsy.due < today(),
-        flagged=_flagged(biopsy),
+        flagged=has_flag(biopsy),
         result=review_view(biopsy.results[-1], stands=True) if biopsy.results else None,
         acknowledged_by=biopsy.acknowledged_by and biopsy.acknowledged_by.name,
         acknowledged_at=biopsy.acknowledged_at,

@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from app.accounts.roles import Caller
 from app.accounts.tokens import new_token
 from app.db import today
 from app.diagnoses import SPECIMEN_LABELS, VOCABULARY, label_of
@@ -32,7 +33,7 @@ def page(
     html = render(
         template,
         caller=caller,
-        flagged=_flagged(request) if status is HTTPStatus.OK else 0,
+        flagged=_flagged(request, caller) if status is HTTPStatus.OK else 0,
         csrf_token=csrf_token(cookie),
         path=request.scope["path"],
         **values,
@@ -44,9 +45,8 @@ def page(
     return response
 
 
-def _flagged(request: Request) -> int:
+def _flagged(request: Request, caller: Caller | None) -> int:
     """Every reader's page shows the count, so that a flagged result cannot go unnoticed."""
-    caller = getattr(request.state, "caller", None)
     if not (caller and caller.is_reader):
         return 0
     with request.app.state.services.database.read() as db:

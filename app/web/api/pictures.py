@@ -12,6 +12,7 @@ from app.cases import service
 from app.cases.tables import Case, CaseImage
 from app.errors import NotFoundError
 from app.imaging.evidence import evidence_overlay
+from app.imaging.masks import SoftMask
 from app.imaging.measures import Measures
 from app.imaging.renditions import as_jpeg
 from app.reports.dossier import open_dossier
@@ -78,9 +79,12 @@ def get_original(chosen: Chosen) -> Response:
 async def get_mask(chosen: Chosen) -> Response:
     """The model's own: one channel of 0 and 255, the size of the upright picture."""
 
+    def mask_and_size(_: Case, image: CaseImage) -> tuple[SoftMask, tuple[int, int]] | None:
+        mask = service.mask_of(image)
+        return (mask, (image.width, image.height)) if mask else None
+
     def draw() -> bytes:
-        size = chosen.read(lambda _, image: (image.width, image.height))
-        mask = chosen.read(lambda _, image: service.mask_of(image))
+        mask, size = chosen.read(mask_and_size)
         return mask.png_at_size(size)
 
     return await chosen.drawn(draw, "image/png")
