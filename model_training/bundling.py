@@ -123,6 +123,7 @@ def _calibrated(
         specimen=recipe.specimen,
         classes=classes,
         preprocessing=recipe.preprocessing,
+        microns_per_pixel=recipe.microns_per_pixel,
         mask_depicts=recipe.mask_depicts if readings[0].mask and learnt_masks else None,
         graphs={name: checksum(graph) for name, graph in graphs.items()},
         activation_ranges=ranges,

@@ -59,6 +59,8 @@ class Recipe(Section):
     licence: str = "Not stated"
     seed: int = Field(0, ge=0, lt=2**32)
     image_size: int = Field(224, ge=32, le=2048)
+    # The scale of a training picture once it is image_size pixels wide. Slides are tiled to match it.
+    microns_per_pixel: PositiveFloat | None = None
     data: Data = Data()
     training: Training
     loss: Loss = Loss()

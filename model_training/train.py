@@ -24,6 +24,7 @@ PROGRESS = "progress"
 ADJUSTABLE = {
     "licence": True,
     "mask_depicts": True,
+    "microns_per_pixel": True,
     "screen": True,
     "data": {"workers"},
     "training": {"epochs", "validate_every", "devices"},

@@ -39,6 +39,8 @@ class BundleManifest(BaseModel):
     specimen: Specimen
     classes: list[str] = Field(min_length=2)
     preprocessing: Preprocessing
+    # Of the square that the networks are shown. Without it, slides cannot be tiled.
+    microns_per_pixel: float | None = None
     mask_depicts: str | None
     # The SHA-256 of each graph, by its file's stem.
     graphs: dict[str, str]
