@@ -16,6 +16,7 @@ from app.errors import RecipeError
 from model_training.learner import Learner
 
 CHECKPOINT = "checkpoint.ckpt"
+TEACHERS = "teachers"
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
@@ -40,6 +41,8 @@ def fit(learner: Learner, run_folder: Path) -> bool:
     gpus = torch.cuda.device_count()
     if 0 < gpus < training.devices:
         raise RecipeError(f"training.devices is {training.devices}, but this machine has {gpus} GPU(s).")
+    if learner.faculty:
+        fit(learner.faculty.learner, run_folder / TEACHERS)
     keep_freed_memory()
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(lambda record: "Tip:" not in str(record.msg))
     warnings.filterwarnings("ignore", ".*(exists and is not empty|does not have many workers|LeafSpec)")
@@ -51,6 +54,7 @@ def fit(learner: Learner, run_folder: Path) -> bool:
         max_epochs=training.epochs,
         check_val_every_n_epoch=training.validate_every,
         reload_dataloaders_every_n_epochs=1,
+        benchmark=gpus > 0,
         num_sanity_val_steps=0,
         log_every_n_steps=1,
         enable_model_summary=False,

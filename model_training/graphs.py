@@ -37,7 +37,7 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
     for weight in halved.values():
         weight.copy_(weight.half())
     # A network without a decoder has no mask to name.
-    made = [name for name, output in zip(output_names, module(examples[:1]), strict=True) if output is not None]
+    made = [name for name, output in zip(output_names, module(examples[:1]), strict=False) if output is not None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     program = torch.onnx.export(
         module,
@@ -86,7 +86,7 @@ def check_against_pytorch(path: Path, module: nn.Module, output_names: list[str]
     with torch.inference_mode():
         for example in examples.split(1):
             served = graph.run(example[0].numpy())
-            for name, expected in zip(output_names, module(example), strict=True):
+            for name, expected in zip(output_names, module(example), strict=False):
                 if expected is None:
                     continue
                 scale = max(1.0, expected.abs().max().item())

@@ -27,9 +27,13 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(logits.float(), targets + unassigned)
 
 
-def distillation_loss(student_logits: Tensor, teacher_probabilities: Tensor) -> Tensor:
-    student = student_logits.float().log_softmax(1)
-    return functional.kl_div(student, teacher_probabilities.detach(), reduction="batchmean")
+def distillation_loss(pupil_logits: Tensor, teacher_logits: Tensor, *, temperature: float) -> Tensor:
+    pupil, teacher = ((logits.float() / temperature).log_softmax(1) for logits in (pupil_logits, teacher_logits))
+    return temperature**2 * functional.kl_div(pupil, teacher.detach(), reduction="batchmean", log_target=True)
+
+
+def feature_loss(pupil_features: Tensor, teacher_features: Tensor) -> Tensor:
+    return 1 - functional.cosine_similarity(pupil_features.float(), teacher_features).mean()
 
 
 def mask_loss(logits: Tensor, masks: Tensor, has_mask: Tensor, *, dice_weight: float) -> Tensor:

@@ -12,7 +12,7 @@ from model_training.recipe import Training
 MOMENTUM = 0.9
 
 
-def assign_learning_rates(networks: nn.Module, training: Training) -> dict[str, float]:
+def assign_learning_rates(networks: nn.Module, training: Training) -> dict[nn.Parameter, float]:
     """Each weight's rate. Freezes those whose rate is zero, which also skips their gradients."""
     weights = dict(networks.named_parameters())
     for pattern in training.learning_rates:
@@ -21,16 +21,16 @@ def assign_learning_rates(networks: nn.Module, training: Training) -> dict[str, 
     rates = {}
     for name, weight in weights.items():
         matching = (rate for pattern, rate in training.learning_rates.items() if fnmatchcase(name, pattern))
-        rates[name] = next(matching, training.learning_rate)
-        weight.requires_grad_(rates[name] > 0)
+        rates[weight] = next(matching, training.learning_rate)
+        weight.requires_grad_(rates[weight] > 0)
     return rates
 
 
-def build_optimizer(networks: nn.Module, rates: dict[str, float], training: Training) -> optim.Optimizer:
+def build_optimizer(rates: dict[nn.Parameter, float], training: Training) -> optim.Optimizer:
     alike = defaultdict(list)
-    for name, weight in networks.named_parameters():
-        if weight.requires_grad:
-            alike[rates[name], training.weight_decay if weight.ndim > 1 else 0.0].append(weight)
+    for weight, rate in rates.items():
+        if rate:
+            alike[rate, training.weight_decay if weight.ndim > 1 else 0.0].append(weight)
     groups = [{"params": weights, "lr": rate, "weight_decay": decay} for (rate, decay), weights in alike.items()]
     if training.optimizer == "adamw":
         return optim.AdamW(groups, fused=True)

@@ -2,15 +2,24 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from app.csv_table import read_text
 from app.diagnoses import LESION, VOCABULARY, Specimen
 from app.errors import RecipeError
 from app.inference.preprocessing import Preprocessing
-from model_training.networks.config import DFMResNetConfig, ScreenConfig, STNetConfig
+from model_training.networks.config import DFMResNetConfig, ScreenConfig, STNetConfig, TeacherConfig
 
 BUILT_IN = Path(__file__).parent / "recipes"
 Model = TypeVar("Model", bound=BaseModel)
@@ -24,6 +33,7 @@ class Data(Section):
     augmentation: Literal["geometric", "histology", "dermoscopy"] = "geometric"
     # A (diagnosis, source) cell is drawn in proportion to its number of groups to this power.
     balance_exponent: float = Field(1.0, ge=0, le=1)
+    mixup_share: float = Field(0.0, ge=0, le=1)
     workers: int | None = Field(None, ge=0)
 
 
@@ -39,7 +49,7 @@ class Training(Section):
     weight_decay: float = Field(0.0, ge=0)
     learning_rate: PositiveFloat
     # Patterns over weight names; the first that matches sets the rate, and zero freezes.
-    learning_rates: dict[str, float] = {}
+    learning_rates: dict[str, NonNegativeFloat] = {}
 
 
 class Loss(Section):
@@ -49,7 +59,15 @@ class Loss(Section):
     shift: float = Field(0.05, ge=0, lt=1)
     mask_weight: float = Field(1.0, ge=0)
     dice_weight: float = Field(0.0, ge=0)
+    # The share of a network's loss that comes from the teachers. Without any, STNet teaches DFM-ResNet.
     distillation: float = Field(0.0, ge=0, le=1)
+    temperature: PositiveFloat = 1.0
+    feature_weight: float = Field(0.0, ge=0)
+
+
+class Teachers(Section):
+    networks: dict[Annotated[str, Field(pattern=r"^\w+$")], TeacherConfig] = Field(min_length=1)
+    training: Training
 
 
 class Recipe(Section):
@@ -65,6 +83,7 @@ class Recipe(Section):
     training: Training
     loss: Loss = Loss()
     screen: ScreenConfig = ScreenConfig()
+    teachers: Teachers | None = None
     stnet: STNetConfig | None = None
     dfm_resnet: DFMResNetConfig | None = None
 
@@ -76,12 +95,16 @@ class Recipe(Section):
     def _is_consistent(self) -> Self:
         if not (self.stnet or self.dfm_resnet):
             raise ValueError("there is no [stnet] or [dfm_resnet] section")
-        if self.loss.distillation and not (self.stnet and self.dfm_resnet):
-            raise ValueError("distillation needs both networks")
+        if self.loss.distillation and not (self.teachers or (self.stnet and self.dfm_resnet)):
+            raise ValueError("distillation needs both networks, or [teachers]")
+        if self.loss.feature_weight and not self.teachers:
+            raise ValueError("feature_weight needs [teachers]")
+        if self.teachers and not (self.loss.distillation or self.loss.feature_weight):
+            raise ValueError("nothing is learnt from [teachers] without loss.distillation")
+        if self.teachers and self.teachers.training.devices != self.training.devices:
+            raise ValueError("teachers.training.devices differs from training.devices")
         if unknown := set(self.classes or ()) - set(VOCABULARY[self.specimen]):
             raise ValueError(f"classes has {', '.join(sorted(unknown))}: not a {self.specimen} diagnosis")
-        if any(rate < 0 for rate in self.training.learning_rates.values()):
-            raise ValueError("a learning rate is negative")
         return self
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import lightning
+from torch import nn
 
 from app.diagnoses import VOCABULARY
 from app.errors import ConflictError, RecipeError, TableError
@@ -17,7 +18,8 @@ from model_training.fitting import CHECKPOINT, fit
 from model_training.graphs import load_graph_weights
 from model_training.learner import Learner
 from model_training.networks.build import build_networks
-from model_training.recipe import Recipe
+from model_training.networks.teacher import Teacher
+from model_training.recipe import Loss, Recipe
 
 PROGRESS = "progress"
 # What may change between a run and its resumption.
@@ -52,7 +54,17 @@ def prepare(
     if parent:
         for name, network in networks.items():
             load_graph_weights(network, parent.graph(name))
-    return Learner(networks, recipe, classes, run.samples), run
+    return Learner(networks, recipe, classes, run.samples, _teachers(run)), run
+
+
+def _teachers(run: Run) -> Learner | None:
+    if not (teachers := run.recipe.teachers):
+        return None
+    networks = nn.ModuleDict({name: Teacher(config, len(run.classes)) for name, config in teachers.networks.items()})
+    data = run.recipe.data.model_copy(update={"mixup_share": 0.0})
+    # With a seed of their own, the pupils are shown pictures that the teachers have not seen.
+    changes = {"training": teachers.training, "loss": Loss(), "data": data, "seed": run.recipe.seed + 1}
+    return Learner(networks, run.recipe.model_copy(update=changes), run.classes, run.samples)
 
 
 def _classes(recipe: Recipe, samples: list[Sample], parent: Bundle | None) -> list[str]:
@@ -84,7 +96,7 @@ def identity_of(run: Run) -> dict[str, Any]:
 def _claim(folder: Path, run: Run) -> None:
     """A checkpoint resumes only the run that wrote it."""
     identity, record = identity_of(run), folder / "run.json"
-    if not (record.exists() and (folder / CHECKPOINT).exists()):
+    if not (record.exists() and any(folder.rglob(CHECKPOINT))):
         folder.mkdir(parents=True, exist_ok=True)
         record.write_text(json.dumps(identity, indent=1))
     elif changed := [name for name, value in json.loads(record.read_text()).items() if identity[name] != value]:

@@ -62,6 +62,16 @@ class STNetConfig(NetworkConfig):
         return self
 
 
+class TeacherConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    encoder: str
+    pretrained: bool = True
+    input_size: PositiveInt | None = None
+    # Passed on to timm, as `drop_path_rate` or `img_size`.
+    options: dict[str, int | float | str] = {}
+
+
 class ScreenConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -95,4 +95,5 @@ class DFMResNet(nn.Module):
         self.classifier = nn.Linear(self.encoder.num_features, class_count)
 
     def forward(self, images: Tensor) -> Output:
-        return Output(self.classifier(self.encoder(resized(images, self.input_size))))
+        features = self.encoder(resized(images, self.input_size))
+        return Output(self.classifier(features), features=features if self.training else None)

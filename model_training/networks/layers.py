@@ -14,14 +14,18 @@ class Output(NamedTuple):
     mask_logits: Tensor | None = None
     # Each place's share in each class's logit, from the texture stream alone. Not made in training.
     evidence: Tensor | None = None
+    # What the classifier reads. A served network gives it only in training.
+    features: Tensor | None = None
 
 
-def create_encoder(name: str, *, pretrained: bool) -> Any:
+def create_encoder(name: str, *, pretrained: bool, **options: Any) -> Any:
     """A timm model without its classifier. Pretrained weights come from the Hugging Face Hub, or its cache."""
     if not timm.is_model(name):
         raise RecipeError(f"timm has no model named {name}.")
     try:
-        return timm.create_model(name, pretrained, num_classes=0)
+        return timm.create_model(name, pretrained, num_classes=0, **options)
+    except TypeError as error:
+        raise RecipeError(f"{name} does not take these options: {error}.") from error
     except (OSError, RuntimeError) as error:
         raise SetupError(f"The pretrained weights of {name} cannot be loaded: {error}") from error
 

@@ -60,8 +60,11 @@ class STNet(nn.Module):
                 shape = functional.interpolate(shape, features.shape[2:], mode="bilinear")
             features = torch.cat([features, shape], dim=1)
         fused = self.fusion(features)
-        logits = self.classifier(self.dropout(fused.mean((2, 3))))
-        return Output(logits, mask_logits, None if self.training else self._evidence(fused))
+        pooled = fused.mean((2, 3))
+        logits = self.classifier(self.dropout(pooled))
+        if self.training:
+            return Output(logits, mask_logits, features=pooled)
+        return Output(logits, mask_logits, self._evidence(fused))
 
     def _evidence(self, fused: Tensor) -> Tensor:
         channels = self.texture.channels
