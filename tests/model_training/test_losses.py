@@ -66,8 +66,8 @@ def test_cross_entropy_asks_for_no_preference_outside_the_classes():
 
 
 def test_distillation_is_the_divergence_from_the_teacher_and_does_not_train_it():
-    teacher = torch.tensor([[0.9, 0.1]], requires_grad=True)
-    loss = losses.distillation_loss(torch.zeros(1, 2, requires_grad=True), teacher)
+    teacher = torch.tensor([[log(81), 0]], requires_grad=True)
+    loss = losses.distillation_loss(torch.zeros(1, 2, requires_grad=True), teacher, temperature=2)
     loss.backward()
-    assert loss.item() == pytest.approx(0.9 * log(1.8) + 0.1 * log(0.2))
+    assert loss.item() == pytest.approx(4 * (0.9 * log(1.8) + 0.1 * log(0.2)))
     assert teacher.grad is None
