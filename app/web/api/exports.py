@@ -1,0 +1,3 @@
+from app.web.api.routing import api_router
+
+router = api_router("exports")
