@@ -1,0 +1,1 @@
+"""DICOM objects about a case, and sending them to an archive."""

@@ -1,0 +1,123 @@
+"""The header of the picture that results refer to: whose it is, and in which study."""
+
+import io
+import re
+
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.valuerep import DA, TM
+
+from app.cases.schemas import CaseView, ImageView, Sex, Side
+from app.dicom import values
+
+MEDIA_TYPE = "application/dicom"
+PHOTOGRAPHS = (
+    uid.DermoscopicPhotographyImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.VLMicroscopicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+)
+# Type 2 attributes are present even when they are empty.
+ALWAYS_COPIED = ("PatientID", "PatientName", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+COPIED_IF_GIVEN = ("IssuerOfPatientID", "StudyDescription", "TrackingID", "TrackingUID")
+# With the separators that old writers put into each.
+MOMENTS = {"PatientBirthDate": (DA, "[-.]"), "StudyDate": (DA, "[-.]"), "StudyTime": (TM, ":")}
+SEXES = {Sex.FEMALE: "F", Sex.MALE: "M", Sex.OTHER: "O"}
+LATERALITIES = {Side.LEFT: "L", Side.RIGHT: "R"}
+UID_SHAPE = re.compile(r"[0-9.]{1,64}")
+
+
+def source_file(case: CaseView, image: ImageView, original: bytes) -> Dataset | None:
+    """The original's header, if results belong in its study. They must never be filed under another patient."""
+    if image.media_type != MEDIA_TYPE:
+        return None
+    file = pydicom.dcmread(io.BytesIO(original), stop_before_pixels=True, force=True)
+    return file if _is_of_patient(file, case) and UID_SHAPE.fullmatch(_bare(file, "StudyInstanceUID")) else None
+
+
+def _is_of_patient(file: Dataset, case: CaseView) -> bool:
+    """Two issuers may give out the same number, which only the birth date shows."""
+    if case.patient_ref is None:
+        return True
+    birth_dates = {_moment(file, "PatientBirthDate"), _birth_date(case)} - {""}
+    return case.patient_ref.strip('"') == _bare(file, "PatientID") and len(birth_dates) <= 1
+
+
+def can_be_referred_to(file: Dataset | None) -> bool:
+    return (
+        file is not None
+        and _bare(file, "SOPClassUID") in PHOTOGRAPHS
+        and all(UID_SHAPE.fullmatch(_bare(file, name)) for name in ("SeriesInstanceUID", "SOPInstanceUID"))
+    )
+
+
+def accession_of(file: Dataset | None) -> str | None:
+    return None if file is None else _bare(file, "AccessionNumber")
+
+
+def header_of(case: CaseView, image: ImageView, file: Dataset | None) -> Dataset:
+    """Written afresh, because real files bend the rules and highdicom does not."""
+    header = _own_study(case) if file is None else _study_of(file)
+    header.SpecificCharacterSet = values.UTF_8
+    header.Rows, header.Columns = image.height, image.width
+    header.Laterality = LATERALITIES.get(case.side or Side.MIDLINE, "")
+    if file is not None and can_be_referred_to(file):
+        header.update({name: _bare(file, name) for name in ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID")})
+        is_lossy = _bare(file, "LossyImageCompression") == "01"
+    else:
+        made_of = (image.id, header.to_json())
+        header.SOPClassUID = uid.SecondaryCaptureImageStorage
+        header.SeriesInstanceUID, header.SOPInstanceUID = values.uid_of("series", *made_of), values.uid_of(*made_of)
+        is_lossy = image.media_type == "image/jpeg"
+    if is_lossy:
+        header.LossyImageCompression = "01"
+    return header
+
+
+def _study_of(file: Dataset) -> Dataset:
+    header = Dataset()
+    header.StudyInstanceUID = _bare(file, "StudyInstanceUID")
+    # Letter for letter, quote marks too: an archive matches on them.
+    header.update({name: _text(file, name) for name in ALWAYS_COPIED})
+    header.update({name: _text(file, name) for name in COPIED_IF_GIVEN if file.get(name)})
+    header.PatientSex = sex if (sex := _bare(file, "PatientSex")) in SEXES.values() else ""
+    header.update({name: _moment(file, name) for name in MOMENTS})
+    return header
+
+
+def _own_study(case: CaseView) -> Dataset:
+    header, taken = Dataset(), case.captured_at or case.created_at.astimezone()
+    header.update(dict.fromkeys(ALWAYS_COPIED, ""))
+    # Archives gather everything without a patient id under one patient.
+    header.PatientID = values.identifier(case.patient_ref or str(case.id), "patient reference")
+    header.IssuerOfPatientID = values.identifier(case.patient_issuer or "LesionLens case", "patient issuer")
+    header.PatientName = values.person_name(case.patient_name)
+    header.PatientBirthDate = _birth_date(case)
+    header.PatientSex = SEXES.get(case.sex or Sex.UNKNOWN, "")
+    header.StudyInstanceUID = values.uid_of("study", case.id, case.patient_id)
+    header.StudyID = case.id.hex[:8]
+    header.StudyDate, header.StudyTime = f"{taken.year:04}{taken:%m%d}", f"{taken:%H%M%S}"
+    return header
+
+
+def _birth_date(case: CaseView) -> str:
+    return f"{case.birth_date:%Y%m%d}" if case.birth_date else ""
+
+
+def _moment(file: Dataset, name: str) -> str:
+    """Empty where the file's is no date or time."""
+    kind, separators = MOMENTS[name]
+    try:
+        return str(kind(re.sub(separators, "", _bare(file, name))) or "")
+    except ValueError:
+        return ""
+
+
+def _text(file: Dataset, name: str) -> str:
+    value = file.get(name) or ""
+    return "\\".join(map(str, value)) if isinstance(value, pydicom.multival.MultiValue) else str(value)
+
+
+def _bare(file: Dataset, name: str) -> str:
+    """Some writers put quote marks inside values."""
+    return _text(file, name).strip('" ')

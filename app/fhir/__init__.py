@@ -1,0 +1,1 @@
+"""A case as FHIR R4."""

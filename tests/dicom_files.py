@@ -1,0 +1,31 @@
+"""A photograph as a dermatoscope would write it."""
+
+import io
+
+import numpy as np
+from pydicom import Dataset, uid
+
+from tests.support import lesion
+
+
+def photograph(**changes):
+    """None takes an attribute out."""
+    file = Dataset()
+    attributes = {
+        "SpecificCharacterSet": "ISO_IR 100",
+        "SOPClassUID": uid.DermoscopicPhotographyImageStorage,
+        "Modality": "DMS",
+        "PatientID": "P-1",
+        "PatientName": "Müller^Zoë",
+        "PatientBirthDate": "19700203",
+        "PatientSex": "F",
+        "AccessionNumber": "A-77",
+        "StudyInstanceUID": uid.generate_uid(),
+        "SeriesInstanceUID": uid.generate_uid(),
+        "StudyDate": "20240506",
+        "StudyTime": "101500",
+    }
+    file.set_pixel_data(np.asarray(lesion((301, 225))), "RGB", 8)
+    file.update({name: value for name, value in (attributes | changes).items() if value is not None})
+    file.save_as(saved := io.BytesIO(), enforce_file_format=True)
+    return saved.getvalue()
