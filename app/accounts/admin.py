@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from app.accounts.roles import Role
 from app.accounts.schemas import AccountChanges
-from app.accounts.service import has_admin, set_password
+from app.accounts.service import check_is_local, has_admin, set_password
 from app.accounts.tables import Account, ApiKey, BrowserSession
 from app.errors import ConflictError, NotFoundError
 
@@ -31,6 +31,7 @@ def get_account(db: Session, account_id: uuid.UUID) -> Account:
 def change_account(db: Session, account: Account, changes: AccountChanges) -> None:
     was_admin = account.role == Role.ADMIN
     if changes.role:
+        check_is_local(account)
         # A system's keys must never come to see every case, nor a person's reviews to be a system's.
         if (changes.role is Role.INTEGRATION) != (account.role == Role.INTEGRATION):
             raise ConflictError("An account cannot change between a person's and an integration's. Make a new one.")

@@ -2,7 +2,7 @@ import uuid
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.accounts.roles import Role
 from app.typed_text import Keyword, Line, Typed
@@ -23,6 +23,7 @@ class AccountView(BaseModel):
     role: Role
     blind: bool
     disabled: bool
+    issuer: str | None = Field(description="The provider, for an account that uses single sign-on.")
     keys: list[KeyView]
 
 

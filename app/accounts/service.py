@@ -43,6 +43,7 @@ def set_password(db: Session, *, name: str, password: str) -> None:
     account = _named(db, name)
     if account.role == Role.INTEGRATION:
         raise ConflictError(f"{account.name} is an integration, which uses keys and has no password.")
+    check_is_local(account)
     account.password_hash = hash_password(password)
     db.execute(delete(BrowserSession).where(BrowserSession.account_id == account.id))
     db.execute(delete(SignInAttempt).where(SignInAttempt.login_hash == hashed(account.login)))
@@ -53,9 +54,18 @@ def create_key(db: Session, *, name: str, role: Role) -> str:
     account = find_account(db, name) or create_account(db, name=name, role=role, password=None)
     if account.role != role:
         raise ConflictError(f"The account {account.name} has the role {account.role}, not {role}.")
+    check_is_local(account)
     key = KEY_PREFIX + new_token()
     db.add(ApiKey(account_id=account.id, token_hash=hashed(key)))
     return key
+
+
+def check_is_local(account: Account) -> None:
+    """A password or a key would go on working after the provider has shut the person out."""
+    if account.issuer:
+        raise ConflictError(
+            f"{account.name} uses single sign-on: the provider sets the role, and there is no password or key."
+        )
 
 
 def revoke_keys(db: Session, *, name: str) -> int:

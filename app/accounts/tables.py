@@ -10,6 +10,7 @@ from app.db import Table, now
 
 class Account(Table):
     __tablename__ = "accounts"
+    __table_args__ = (Index(None, "issuer", "subject", unique=True),)
 
     name: Mapped[str]
     # The name without case, which is what must be unique and what signing in looks up.
@@ -18,6 +19,9 @@ class Account(Table):
     password_hash: Mapped[str | None]
     blind: Mapped[bool] = mapped_column(default=False)
     disabled: Mapped[bool] = mapped_column(default=False)
+    # Who the person is at the single sign-on provider. Names and addresses there can be changed and reused.
+    issuer: Mapped[str | None]
+    subject: Mapped[str | None]
 
     keys: Mapped[list["ApiKey"]] = relationship(viewonly=True, order_by="ApiKey.created_at")
 

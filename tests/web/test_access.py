@@ -135,3 +135,8 @@ def test_typed_text_stays_text_and_cases_are_not_cached(reader):
         assert "&lt;b id=" in reply.text
         assert reply.headers["Cache-Control"] == "no-store"
         assert "default-src 'self'" in reply.headers["Content-Security-Policy"]
+
+
+def test_single_sign_on_is_off_until_it_is_set_up(stranger):
+    assert "single sign-on" not in stranger.get("/sign-in").text
+    assert {stranger.get(path).status_code for path in ("/sign-in/oidc", "/sign-in/oidc/callback")} == {404}

@@ -2,18 +2,28 @@
 
 import re
 from http import HTTPStatus
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.accounts import admin, passwords, service, sessions
+from app.accounts import admin, passwords, service, sessions, single_sign_on
 from app.accounts.tokens import new_token
-from app.errors import ConflictError, InvalidInputError, LesionLensError, NotSignedInError, ThrottledError
-from app.web.context import Admin, WithServices
-from app.web.cookies import cookie_of, set_cookie
+from app.errors import (
+    ConflictError,
+    InvalidInputError,
+    LesionLensError,
+    NotFoundError,
+    NotSignedInError,
+    ThrottledError,
+)
+from app.web.context import Admin, Services, WithServices
+from app.web.cookies import FLOW_COOKIE, FLOW_SECONDS, cookie_of, set_cookie
 from app.web.problems import retry_headers
 from app.web.rendering import page
+
+if TYPE_CHECKING:
+    from app.accounts.provider import Provider
 
 router = APIRouter()
 Typed = Annotated[str, Form()]
@@ -42,8 +52,7 @@ def set_up(
 
 @router.get("/sign-in")
 def sign_in_form(request: Request, services: WithServices, next: str = "/") -> Response:
-    with services.database.read() as db:
-        return _form(request, "sign_in.html", name="", next=next, is_set_up=service.has_admin(db))
+    return _sign_in_page(request, services, next)
 
 
 @router.post("/sign-in")
@@ -54,8 +63,33 @@ def sign_in(
     try:
         session = sessions.sign_in(services.database, name=name, password=password, address=address)
     except (NotSignedInError, ThrottledError) as error:
-        return _form(request, "sign_in.html", error, name=name, next=next, is_set_up=True)
-    return _with_new_cookie(request, session, next if OWN_PATH.fullmatch(next) else "/")
+        return _sign_in_page(request, services, next, error, name)
+    return _with_new_cookie(request, session, _on_this_site(next))
+
+
+@router.get("/sign-in/oidc")
+def leave_for_provider(request: Request, services: WithServices, next: str = "/") -> Response:
+    provider, secret = _provider(services), new_token()
+    try:
+        url = provider.sign_in_url(secret, back_to=str(request.url_for("return_from_provider")))
+    except LesionLensError as error:
+        return _sign_in_page(request, services, next, error)
+    response = RedirectResponse(url, HTTPStatus.SEE_OTHER)
+    set_cookie(response, request, secret + _on_this_site(next), name=FLOW_COOKIE, seconds=FLOW_SECONDS)
+    return response
+
+
+@router.get("/sign-in/oidc/callback")
+def return_from_provider(request: Request, services: WithServices) -> Response:
+    provider, (secret, _, path) = _provider(services), request.cookies.get(FLOW_COOKIE, "").partition("/")
+    next = _on_this_site(f"/{path}")
+    try:
+        person = provider.person_in(request.query_params, secret, back_to=str(request.url_for("return_from_provider")))
+        response = _with_new_cookie(request, single_sign_on.sign_in(services.database, person), next)
+    except LesionLensError as error:
+        response = _sign_in_page(request, services, next, error)
+    set_cookie(response, request, "", name=FLOW_COOKIE, seconds=0)
+    return response
 
 
 @router.post("/sign-out")
@@ -69,6 +103,25 @@ def sign_out(request: Request, services: WithServices) -> Response:
 def accounts(request: Request, _: Admin, services: WithServices) -> Response:
     with services.database.read() as db:
         return page(request, "accounts.html", accounts=admin.list_accounts(db), shortest=passwords.SHORTEST)
+
+
+def _provider(services: Services) -> "Provider":
+    if services.provider is None:
+        raise NotFoundError("Single sign-on is not set up.")
+    return services.provider
+
+
+def _on_this_site(path: str) -> str:
+    return path if OWN_PATH.fullmatch(path) else "/"
+
+
+def _sign_in_page(
+    request: Request, services: Services, next: str, error: LesionLensError | None = None, name: str = ""
+) -> Response:
+    with services.database.read() as db:
+        is_set_up = service.has_admin(db)
+    has_provider = services.provider is not None
+    return _form(request, "sign_in.html", error, name=name, next=next, is_set_up=is_set_up, has_provider=has_provider)
 
 
 def _form(request: Request, template: str, error: LesionLensError | None = None, **values: Any) -> Response:
