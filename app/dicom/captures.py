@@ -65,7 +65,7 @@ def _capture(edition: Edition, pixels: Image.Image, identity: dict[str, Any]) ->
         **identity,
     )
     capture.copy_patient_and_study_information(edition.header)
-    capture.PatientOrientation, capture.Laterality = "", edition.header.Laterality
+    capture.PatientOrientation, capture.Laterality = [], edition.header.Laterality
     capture.ConversionType = "WSD"
     capture.ICCProfile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     if "LossyImageCompression" in edition.header:

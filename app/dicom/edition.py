@@ -1,4 +1,4 @@
-"""One picture of a case as it stands now. Whatever changes gives new UIDs, since an archive never replaces an object."""
+"""One picture of a case as it stands now. A change gives new UIDs, since an archive never replaces an object."""
 
 import uuid
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Edition:
             raise ConflictError("The case has been voided, so it has no DICOM objects.")
         if max(image.width, image.height) > LONGEST_SIDE or image.width * image.height > MOST_MEGAPIXELS * 1e6:
             raise ConflictError(
-                f"DICOM is exported for pictures of up to {MOST_MEGAPIXELS} megapixels and {LONGEST_SIDE} pixels a side."
+                f"DICOM export takes pictures of up to {MOST_MEGAPIXELS} megapixels and {LONGEST_SIDE} pixels a side."
             )
         original = store.files.read(dossier.file_name)
         file = source.source_file(case, image, original)

@@ -18,6 +18,7 @@ from app.reports.pdf import DISCLAIMER
 SERIES_NUMBER = 902
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 PERCENT, MM, MM2 = Code("%", "UCUM", "%"), Code("mm", "UCUM", "mm"), Code("mm2", "UCUM", "mm2")
+Group = hd.sr.MeasurementsAndQualitativeEvaluations | hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 
 
 def report_of(edition: Edition, segmentation: Dataset | None) -> hd.sr.ComprehensiveSR:
@@ -40,8 +41,8 @@ def report_of(edition: Edition, segmentation: Dataset | None) -> hd.sr.Comprehen
         is_complete=True,
         is_final=review is not None,
         is_verified=review is not None,
-        verifying_observer_name=review and values.person_name(review.author),
-        verifying_organization=review and MAKER,
+        verifying_observer_name=values.person_name(review.author) if review else None,
+        verifying_organization=MAKER,
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(OWN_SCHEME, name=MAKER)],
         **edition.identity("report", SERIES_NUMBER),
     )
@@ -50,7 +51,7 @@ def report_of(edition: Edition, segmentation: Dataset | None) -> hd.sr.Comprehen
     return report
 
 
-def _measured(edition: Edition, segmentation: Dataset | None) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+def _measured(edition: Edition, segmentation: Dataset | None) -> Group:
     dossier, header, (tracking_id, tracking_uid) = edition.dossier, edition.header, edition.tracking
     tracking = hd.sr.TrackingIdentifier(uid=tracking_uid, identifier=tracking_id)
     # Beside the numbers, for a viewer that shows only this group.

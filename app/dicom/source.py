@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Callable, Iterable
 
 import pydicom
 from pydicom import Dataset, uid
@@ -62,7 +63,7 @@ def header_of(case: CaseView, image: ImageView, file: Dataset | None) -> Dataset
     header.Rows, header.Columns = image.height, image.width
     header.Laterality = LATERALITIES.get(case.side or Side.MIDLINE, "")
     if file is not None and can_be_referred_to(file):
-        header.update({name: _bare(file, name) for name in ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID")})
+        _copy(file, header, ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID"), _bare)
         is_lossy = _bare(file, "LossyImageCompression") == "01"
     else:
         made_of = (image.id, header.to_json())
@@ -78,16 +79,15 @@ def _study_of(file: Dataset) -> Dataset:
     header = Dataset()
     header.StudyInstanceUID = _bare(file, "StudyInstanceUID")
     # Letter for letter, quote marks too: an archive matches on them.
-    header.update({name: _text(file, name) for name in ALWAYS_COPIED})
-    header.update({name: _text(file, name) for name in COPIED_IF_GIVEN if file.get(name)})
+    _copy(file, header, (*ALWAYS_COPIED, *filter(file.get, COPIED_IF_GIVEN)), _text)
     header.PatientSex = sex if (sex := _bare(file, "PatientSex")) in SEXES.values() else ""
-    header.update({name: _moment(file, name) for name in MOMENTS})
+    _copy(file, header, MOMENTS, _moment)
     return header
 
 
 def _own_study(case: CaseView) -> Dataset:
     header, taken = Dataset(), case.captured_at or case.created_at.astimezone()
-    header.update(dict.fromkeys(ALWAYS_COPIED, ""))
+    header.AccessionNumber = header.ReferringPhysicianName = ""
     # Archives gather everything without a patient id under one patient.
     header.PatientID = values.identifier(case.patient_ref or str(case.id), "patient reference")
     header.IssuerOfPatientID = values.identifier(case.patient_issuer or "LesionLens case", "patient issuer")
@@ -111,6 +111,11 @@ def _moment(file: Dataset, name: str) -> str:
         return str(kind(re.sub(separators, "", _bare(file, name))) or "")
     except ValueError:
         return ""
+
+
+def _copy(file: Dataset, header: Dataset, names: Iterable[str], read: Callable[[Dataset, str], str]) -> None:
+    for name in names:
+        setattr(header, name, read(file, name))
 
 
 def _text(file: Dataset, name: str) -> str:

@@ -12,7 +12,7 @@ from PIL import Image
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from sqlalchemy import select
 
-from app.cases.tables import CaseImage, StoredAssessment
+from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.dicom.captures import OUTLINE_COLOUR
 from app.dicom.forwarding import Archive, forward_case
 from app.errors import ConflictError, UnavailableError
@@ -183,15 +183,32 @@ def test_a_picture_that_was_not_assessed_has_a_report_that_says_so_and_no_outlin
             doctor.call("GET", f"/cases/{case['id']}/dicom/{kind}", 404)
 
 
+def with_answer(store, case, **answer):
+    """No colorectal model is needed to see how its answer is exported."""
+    with store.database.write() as db:
+        db.get(Case, uuid.UUID(case["id"])).specimen = "colorectal_histology"
+        db.get(StoredAssessment, uuid.UUID(case["assessment"]["id"])).answer = {"status": "assessed", **answer}
+    return case
+
+
 def test_glands_are_not_called_or_measured_as_a_lesion(doctor, fetch, store, triaged):
     case = triaged("high", mm_per_pixel=0.01)
     assert "Long axis" in items(fetch(case, "sr"))
-    with store.database.write() as db:
-        stored = db.scalar(select(StoredAssessment))
-        stored.answer = stored.answer | {"mask": {"depicts": "glands"}}
+    shares = {"adenocarcinoma": 0.75, "high_grade_neoplasia": 0.25}
+    with_answer(store, case, triage="high", malignancy=0.75, probabilities=shares, mask={"depicts": "glands"})
     said = items(fetch(case, "sr"))
-    assert (said["Finding"], "Long axis" in said) == ("Glands", False)
+    assert (said["Finding"], said["Procedure reported"], "Long axis" in said) == ("Glands", "Light microscopy", False)
+    assert said["Probability of adenocarcinoma"] == 75
     assert fetch(case, "seg").SegmentSequence[0].SegmentedPropertyTypeCodeSequence[0].CodeMeaning == "Glands"
+
+
+def test_an_answer_without_a_diagnosis_is_not_given_one(doctor, fetch, store, triaged):
+    case = with_answer(store, triaged("low"), mask={"depicts": "glands"})
+    said = items(fetch(case, "sr"))
+    assert "needs a person to read it" in said["The model's triage"]
+    assert not [name for name in said if "Probability" in name]
+    observation = doctor.call("GET", f"/cases/{case['id']}/fhir")["entry"][2]["resource"]
+    assert observation["dataAbsentReason"]["text"] == said["The model's triage"]
 
 
 def test_what_dicom_cannot_state_truthfully_is_refused(doctor, store, triaged):

@@ -3,8 +3,6 @@ import copy
 import json
 from xml.etree import ElementTree
 
-import pytest
-
 from tests.dicom_files import photograph
 from tests.peers.programs import fhir_faults
 from tests.support import lesion, pdf_text, saved
@@ -110,6 +108,7 @@ def test_histology_without_a_model_has_no_answer(hospital):
     assert (components(bundle), "version" in part(bundle, "Device")) == ({}, False)
 
 
-@pytest.mark.parametrize("path", ["fhir", "dicom/sr", "dicom.zip"])
-def test_another_integration_finds_no_export(with_key, triaged, path):
-    assert with_key("other").get(f"/api/v1/cases/{triaged('high')['id']}/{path}").status_code == 404
+def test_another_integration_finds_no_export(hospital, with_key, triaged):
+    case, other = triaged("high"), with_key("other")
+    for path in (f"/api/v1/cases/{case['id']}/{export}" for export in ("fhir", "dicom/sr", "dicom.zip")):
+        assert (other.get(path).status_code, hospital.get(path).status_code) == (404, 200)
