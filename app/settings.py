@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import Field, PositiveFloat, ValidationError, field_validator
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import SetupError
@@ -25,6 +25,14 @@ class Settings(BaseSettings):
     max_megabytes: PositiveFloat = 100
     max_megapixels: PositiveFloat = 120
     session_idle_minutes: PositiveFloat = 60
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "openid profile"
+    oidc_groups_claim: str = "groups"
+    oidc_admin_group: str | None = None
+    oidc_clinician_group: str | None = None
+    oidc_always_ask: bool = True
 
     @field_validator("data_dir", "models_dir")
     @classmethod

@@ -7,6 +7,7 @@ from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from app.accounts.single_sign_on import provider_in
 from app.cases.intake import Intake
 from app.imaging.limits import Limits
 from app.inference.assessor import Assessors
@@ -35,6 +36,7 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
         session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
         intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
+        provider=provider_in(settings),
     )
     app = FastAPI(
         title="LesionLens",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
@@ -13,6 +13,9 @@ from app.db import Database
 from app.errors import ForbiddenError
 from app.store import Store
 
+if TYPE_CHECKING:
+    from app.accounts.provider import Provider
+
 
 @dataclass(frozen=True, slots=True)
 class Services:
@@ -22,6 +25,7 @@ class Services:
     # Heavy work waits for a turn on the event loop, where it holds none of the shared threads.
     intake_turns: CapacityLimiter
     drawing_turns: CapacityLimiter
+    provider: "Provider | None"
 
     @property
     def database(self) -> Database:

@@ -18,7 +18,7 @@ from app.web.context import Services
 from app.web.cookies import cookie_of
 from app.web.problems import error_response
 
-OPEN_PATHS = {"/healthz", "/readyz", "/sign-in", "/setup"}
+OPEN_PATHS = {"/healthz", "/readyz", "/sign-in", "/sign-in/oidc", "/sign-in/oidc/callback", "/setup"}
 STATIC = "/static/"
 FORM_BYTES = 64_000
 HEADERS = {
