@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     max_megabytes: PositiveFloat = 100
     max_megapixels: PositiveFloat = 120
     session_idle_minutes: PositiveFloat = 60
+    job_lease_seconds: PositiveFloat = 20
 
     @field_validator("data_dir", "models_dir")
     @classmethod

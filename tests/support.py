@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,14 @@ def dice(first, second):
 def pdf_text(content):
     (page,) = pypdfium2.PdfDocument(content)
     return page.get_textpage().get_text_bounded()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return value
 
 
 def lesionlens(*arguments, check=True, **options):

@@ -1,5 +1,7 @@
 """Puts the service together."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from importlib.metadata import version
 
@@ -17,6 +19,7 @@ from app.web import api, pages, problems
 from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
+from app.worker import worker_for
 
 # Enough to decode and store one picture while another is in the networks; memory grows with it.
 PICTURES_AT_ONCE = 2
@@ -36,7 +39,14 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
         intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
     )
+
+    @asynccontextmanager
+    async def working(_: FastAPI) -> AsyncIterator[None]:
+        with worker_for(settings, store).running():
+            yield
+
     app = FastAPI(
+        lifespan=working,
         title="LesionLens",
         version=version("lesionlens"),
         description=DESCRIPTION,
