@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import SetupError
+from app.imaging.limits import Limits
 from app.resources import resource_folder
 
 PREFIX = "LESIONLENS_"
@@ -24,8 +25,14 @@ class Settings(BaseSettings):
     device: Literal["cpu", "cuda"] = "cpu"
     max_megabytes: PositiveFloat = 100
     max_megapixels: PositiveFloat = 120
+    max_slide_gigabytes: PositiveFloat = 8
+    max_slide_gigapixels: PositiveFloat = 50
     session_idle_minutes: PositiveFloat = 60
     job_lease_seconds: PositiveFloat = 20
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_megabytes, self.max_megapixels, self.max_slide_gigabytes, self.max_slide_gigapixels)
 
     @field_validator("data_dir", "models_dir")
     @classmethod

@@ -24,7 +24,8 @@ class Store:
         """Creates or migrates whatever needs it, so that every command works on an empty folder."""
         database = connect(settings)
         database.migrate()
-        return cls(database, Storage(settings.storage_url or (settings.data_dir / "files").as_uri()))
+        url = settings.storage_url or (settings.data_dir / "files").as_uri()
+        return cls(database, Storage(url, scratch=settings.data_dir / "scratch"))
 
 
 def connect(settings: Settings) -> Database:

@@ -64,7 +64,8 @@ Line = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_lin
 Reference = Annotated[Line, AfterValidator(_without_invisibles)]
 Paragraphs = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_lines)]
 Keyword = BeforeValidator(_as_keyword)
-Number = Annotated[float, BeforeValidator(_with_decimal_point)]
+DecimalComma = BeforeValidator(_with_decimal_point)
+Number = Annotated[float, DecimalComma]
 Day = Annotated[date, BeforeValidator(_written_year_first)]
 ClockTime = Annotated[datetime, BeforeValidator(_written_year_first)]
 

@@ -3,7 +3,6 @@
 from alembic import context
 from sqlalchemy import Connection
 
-from app.jobs.tables import Job  # noqa: F401
 from app.reviews.tables import Review
 from app.settings import read_settings
 from app.store import connect

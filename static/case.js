@@ -1,57 +1,12 @@
-import { MaskEditor } from "./mask-editor.js";
-import { Zoom } from "./zoom.js";
+// The case page's keyboard shortcuts.
+const review = document.getElementById("review");
 
-const byId = (id) => document.getElementById(id);
-const stage = document.querySelector(".stage");
-const review = byId("review");
-const zoom = new Zoom([stage]);
-let editor = null;
-let isSaved = false;
-
-for (const button of document.querySelectorAll("[data-zoom]")) {
-  button.addEventListener("click", () => zoom.zoomBy(Number(button.dataset.zoom)));
-}
-
-function showLayer() {
-  stage.dataset.layer = editor ? "drawing" : byId("layer").value;
-  stage.style.setProperty("--opacity", byId("opacity").value);
-  byId("evidence")?.toggleAttribute("hidden", stage.dataset.layer !== "evidence");
-}
-
-byId("layer").addEventListener("input", showLayer);
-byId("opacity").addEventListener("input", showLayer);
-showLayer();
-
-byId("correct")?.addEventListener("click", () => {
-  const tool = () => ({ name: document.querySelector("[name=tool]:checked").value, size: byId("brush-size").value });
-  editor = new MaskEditor(byId("drawing"), {
-    ...stage.dataset,
-    outline: byId("outline")?.getAttribute("d") ?? "",
-    tool,
-    onChange: ({ isChanged }) => (byId("undo").disabled = !isChanged),
-  });
-  zoom.canPan = () => tool().name === "pan";
-  byId("correct").hidden = byId("layer").disabled = true;
-  byId("editor").hidden = false;
-  showLayer();
-});
-byId("undo").addEventListener("click", () => editor.undo());
-
-// Capturing runs this before the form is sent.
-document.addEventListener(
-  "submit",
-  ({ target }) => target === review && (review.elements.mask.value = editor?.isChanged ? editor.toPng() : ""),
-  { capture: true },
-);
-review?.addEventListener("saved", () => (isSaved = true));
-window.addEventListener("beforeunload", (event) => editor?.isChanged && !isSaved && event.preventDefault());
+export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=radio], [type=range], [type=checkbox])");
 
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches("textarea, select, input:not([type=radio], [type=range], [type=checkbox])")) return;
-  const key = event.key.toLowerCase();
-  if (event.ctrlKey || event.metaKey) return key === "z" && editor?.undo();
   // A held key must not run on into the next patient's case.
-  if (event.altKey || event.repeat) return;
+  if (isTyping(event) || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  const key = event.key.toLowerCase();
   const option = review?.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}"]`);
   if (option) {
     event.preventDefault();
@@ -59,6 +14,6 @@ document.addEventListener("keydown", (event) => {
     // With the focus in the form, Enter signs.
     option.focus();
   } else if (key === "n") {
-    byId("next").click();
+    document.getElementById("next").click();
   }
 });

@@ -15,6 +15,7 @@ function relate() {
     const relation = fieldIn(item, "relation");
     if (item === list.firstElementChild) relation.value = "patient";
     item.dataset.relation = relation.value;
+    item.querySelector(".scale").hidden = !isHistology(item);
   }
   assess.hidden = waiting().length === 0;
 }
@@ -38,17 +39,29 @@ function leaderOf(item, relations) {
   return relations.includes(item.dataset.relation) ? item : leaderOf(item.previousElementSibling, relations);
 }
 
-async function store(item) {
+function isHistology(item) {
+  return fieldIn(leaderOf(item, ["patient", "lesion"]), "specimen").value !== "dermoscopy" && !fieldIn(item, "kind").value;
+}
+
+function checkSize(item, { size }) {
+  const { megabytes, gigabytes } = form.dataset;
+  if (size > (isHistology(item) ? gigabytes * 1e9 : megabytes * 1e6)) {
+    const limit = isHistology(item) ? `${gigabytes} GB.` : `${megabytes} MB. If it is a slide, choose its specimen.`;
+    throw new Error(`The file is larger than the limit of ${limit}`);
+  }
+}
+
+async function store(item, onProgress) {
   const [patient, lesion] = [leaderOf(item, ["patient"]), leaderOf(item, ["patient", "lesion"])];
   const [file, caseId, body] = [fileOf.get(item), caseOf.get(lesion), new FormData()];
-  const { megabytes } = form.dataset;
-  if (file.size > megabytes * 1e6) throw new Error(`The file is larger than the limit of ${megabytes} MB.`);
+  checkSize(item, file);
   const details = [patient.querySelector(".of-patient"), lesion.querySelector(".of-lesion")];
   for (const field of [fieldIn(item, "kind"), ...(caseId ? [] : details.flatMap((each) => [...each.elements]))]) {
     body.append(field.name, field.value);
   }
+  if (isHistology(item)) body.append("microns_per_pixel", fieldIn(item, "microns_per_pixel").value);
   body.append("image", file);
-  const stored = await send("POST", `/api/v1/cases${caseId ? `/${caseId}/images` : ""}`, body);
+  const stored = await send("POST", `/api/v1/cases${caseId ? `/${caseId}/images` : ""}`, body, onProgress);
   caseOf.set(lesion, stored.id);
   // What a stored case was made from can no longer be changed here.
   for (const used of [...details, ...[item, patient, lesion].map((each) => each.querySelector(".placing"))]) {
@@ -60,11 +73,11 @@ async function store(item) {
 function outcomeOf({ id, images, notices, ...of }) {
   const names = [of.patient_name, of.patient_ref ?? "No patient reference", of.lesion_ref && `lesion ${of.lesion_ref}`];
   const whose = Object.assign(document.createElement("strong"), { textContent: names.filter(Boolean).join(" · ") });
-  const { assessment, id: imageId } = images.at(-1);
+  const { assessment, is_slide, id: imageId } = images.at(-1);
   const link = Object.assign(document.createElement("a"), { href: `/cases/${id}?image_id=${imageId}`, text: "Open the case" });
-  const level = assessment && (assessment.hidden ? "hidden" : (assessment.triage ?? "declined"));
+  const level = assessment && (assessment.hidden ? "hidden" : (assessment.triage ?? (is_slide ? "slide" : "declined")));
   const remarks = [assessment?.reason, ...(assessment?.warnings ?? []), ...notices].filter(Boolean);
-  const badge = level ? byId(`triage-${level}`).content.cloneNode(true) : "Stored.";
+  const badge = level ? byId(`triage-${of.specimen}-${level}`).content.cloneNode(true) : "Stored.";
   return [whose, badge, " ", link, ...remarks.map((remark) => alertOf(remark.message))];
 }
 
@@ -72,9 +85,11 @@ async function storeAll() {
   const items = waiting();
   let stored = null;
   for (const [index, item] of items.entries()) {
-    byId("progress").textContent = `Assessing ${index + 1} of ${items.length}…`;
+    const which = `${index + 1} of ${items.length}`;
+    const show = (sent) => (byId("progress").textContent = sent < 1 ? `Sending ${which}: ${Math.floor(sent * 100)}%` : `Assessing ${which}…`);
+    show(0);
     try {
-      stored = await store(item);
+      stored = await store(item, show);
       item.classList.add("stored");
       item.querySelector(".outcome").replaceChildren(...outcomeOf(stored));
       item.querySelector("img").src = `/api/v1/cases/${stored.id}/thumbnail?image_id=${stored.images.at(-1).id}`;

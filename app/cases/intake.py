@@ -1,14 +1,18 @@
-"""Taking a picture in: assess it, make its file durable, then commit its rows."""
+"""Taking a picture in: assess it or queue it, make its file durable, then commit its rows."""
 
 import hashlib
+import io
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from typing import BinaryIO
 
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.cases import blinding, summary
+from app.cases import blinding, scanning, summary
 from app.cases.editing import refresh_cases_of, set_identity
 from app.cases.schemas import CaseDetails, CaseView, Findings, ImageDetails, ImageKind, State
 from app.cases.service import full_view, get_case_to_change, last_location
@@ -16,10 +20,13 @@ from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.diagnoses import SPECIMEN_LABELS, Specimen
 from app.errors import InvalidInputError
 from app.imaging.limits import Limits
-from app.imaging.picture import read_picture
-from app.imaging.renditions import thumbnail_of
-from app.inference.assessor import Assessors, Result
+from app.imaging.picture import Picture, read_picture
+from app.imaging.renditions import blank_thumbnail, thumbnail_of
+from app.inference.assessor import Assessors
+from app.slides.opening import SlideHeader, assess_field, open_histology
 from app.store import Store
+
+FINGERPRINT_CHARACTERS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +35,10 @@ class Intake:
     assessors: Assessors
     limits: Limits
 
-    def create_case(self, caller: Caller, content: bytes, details: CaseDetails, about: ImageDetails) -> CaseView:
-        image, taken_at = self._assessed(content, details.specimen, about)
+    def create_case(self, caller: Caller, file: BinaryIO, details: CaseDetails, about: ImageDetails) -> CaseView:
         findings = details.model_dump(include={"specimen", *Findings.model_fields})
         case = Case(id=uuid.uuid4(), owner_id=caller.id, state=State.UNREAD, images=[], readers=[], **findings)
-        with self.store.files.adding(image.file_name, content), self.store.database.write() as db:
+        with self._stored(file, details.specimen, about) as (image, taken_at), self.store.database.write() as db:
             set_identity(db, caller, case, details)
             if details.patient_name or details.birth_date:
                 refresh_cases_of(db, case.patient)
@@ -41,51 +47,67 @@ class Intake:
                 case.side = case.side or side
             return _with_image(db, caller, case, image, taken_at)
 
-    def add_image(self, caller: Caller, content: bytes, case_id: uuid.UUID, about: ImageDetails) -> CaseView:
+    def add_image(self, caller: Caller, file: BinaryIO, case_id: uuid.UUID, about: ImageDetails) -> CaseView:
         with self.store.database.read() as db:
             specimen = Specimen(get_case_to_change(db, caller, case_id).specimen)
-        image, taken_at = self._assessed(content, specimen, about)
-        with self.store.files.adding(image.file_name, content), self.store.database.write() as db:
+        with self._stored(file, specimen, about) as (image, taken_at), self.store.database.write() as db:
             case = get_case_to_change(db, caller, case_id)
             case.revision += 1
-            if image.assessments:
+            if image.assessments or image.is_slide:
                 # Nobody has looked at this picture, and it may be the worrying one.
                 case.state = State.UNREAD
             return _with_image(db, caller, case, image, taken_at)
 
-    def _assessed(self, content: bytes, specimen: Specimen, about: ImageDetails) -> tuple[CaseImage, datetime | None]:
+    @contextmanager
+    def _stored(
+        self, file: BinaryIO, specimen: Specimen, about: ImageDetails
+    ) -> Iterator[tuple[CaseImage, datetime | None]]:
+        """The picture's row, and when it was taken. Its file is durable, and goes again if the block fails."""
         scored = ImageKind.DERMOSCOPY if specimen is Specimen.DERMOSCOPY else ImageKind.HISTOLOGY
         kind = about.kind or scored
         if kind not in (scored, ImageKind.CLOSE_UP, ImageKind.OVERVIEW):
             raise InvalidInputError(f"A {SPECIMEN_LABELS[specimen]} case cannot hold a {kind} picture.")
-        assessor = self.assessors[specimen]
-        picture = read_picture(content, shortest_side=assessor.decode_side, limits=self.limits)
-        image = CaseImage(
-            id=uuid.uuid4(),
-            kind=kind,
-            sha256=hashlib.sha256(content).hexdigest(),
-            fingerprint=hashlib.sha256(picture.pixels.tobytes()).hexdigest()[:32],
-            media_type=picture.media_type,
-            width=picture.size[0],
-            height=picture.size[1],
-            orientation=picture.orientation,
-            mm_per_pixel=about.mm_per_pixel or picture.mm_per_pixel,
-            thumbnail=thumbnail_of(picture),
-            assessments=[_as_stored(assessor.assess(picture))] if kind is scored else [],
-        )
-        return image, picture.taken_at
+        image = CaseImage(id=uuid.uuid4(), kind=kind, slide_files=[], assessments=[])
+        assessor, files = self.assessors[specimen], self.store.files
+        check_bytes = self.limits.check_slide_bytes if kind is ImageKind.HISTOLOGY else self.limits.check_bytes
+        check_bytes(file.seek(0, io.SEEK_END))
+        file.seek(0)
+        image.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        file.seek(0)
+        if kind is ImageKind.HISTOLOGY:
+            # Stored first, because OpenSlide reads only a file that has a path.
+            with files.adding(image.file_name, file):
+                opened = open_histology(files.local_path(image.file_name), assessor, self.limits, about.scale)
+                _describe(image, opened, opened.mm_per_pixel)
+                if isinstance(opened, Picture):
+                    image.assessments.append(StoredAssessment.of(assess_field(opened, assessor)))
+                yield image, opened.taken_at if isinstance(opened, Picture) else None
+        else:
+            content = file.read()
+            picture = read_picture(content, shortest_side=assessor.decode_side, limits=self.limits)
+            _describe(image, picture, about.scale or picture.mm_per_pixel)
+            if kind is scored:
+                image.assessments.append(StoredAssessment.of(assessor.assess(picture)))
+            with files.adding(image.file_name, content):
+                yield image, picture.taken_at
 
 
-def _as_stored(result: Result) -> StoredAssessment:
-    return StoredAssessment(
-        answer=result.assessment.model_dump(mode="json", exclude_none=True),
-        soft_mask=result.mask.to_png() if result.mask else None,
-        evidence=result.evidence_png,
-    )
+def _describe(image: CaseImage, opened: Picture | SlideHeader, mm_per_pixel: float | None) -> None:
+    (image.width, image.height), image.media_type, image.mm_per_pixel = opened.size, opened.media_type, mm_per_pixel
+    image.is_slide = isinstance(opened, SlideHeader)
+    if isinstance(opened, Picture):
+        digest = hashlib.sha256(opened.pixels.tobytes()).hexdigest()
+        image.orientation, image.thumbnail = opened.orientation, thumbnail_of(opened.pixels)
+    else:
+        digest = image.sha256
+        image.orientation, image.thumbnail = 1, blank_thumbnail(opened.size)
+    image.fingerprint = digest[:FINGERPRINT_CHARACTERS]
 
 
 def _with_image(db: Session, caller: Caller, case: Case, image: CaseImage, taken_at: datetime | None) -> CaseView:
     with db.no_autoflush:
+        if image.is_slide:
+            scanning.start(db, image)
         case.images.append(image)
         case.captured_at = case.captured_at or taken_at
         summary.refresh(case)

@@ -6,9 +6,12 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
 from app.diagnoses import Specimen
+from app.imaging.limits import COARSEST_MICRONS, FINEST_MICRONS, MICRONS_PER_MM
 from app.inference.assessment import Assessment, Notice
 from app.patients.schemas import BirthDate, Identity
-from app.typed_text import ClockTime, Keyword, Line, Number, Paragraphs, Reference, Typed
+from app.typed_text import ClockTime, DecimalComma, Keyword, Line, Number, Paragraphs, Reference, Typed
+
+Microns = Annotated[float, Field(ge=FINEST_MICRONS, le=COARSEST_MICRONS), DecimalComma]
 
 
 class _WithInitials(StrEnum):
@@ -69,6 +72,16 @@ class ImageDetails(Typed):
         None, description="By default, the specimen's own. A `close_up` or `overview` is shown and never scored."
     )
     mm_per_pixel: Number | None = Field(None, gt=0, lt=1, description="By default, from a DICOM file.")
+    microns_per_pixel: Microns | None = Field(None, description="The same, as histology states it. It comes first.")
+
+    @property
+    def scale(self) -> float | None:
+        """In millimetres per pixel."""
+        return self.microns_per_pixel / MICRONS_PER_MM if self.microns_per_pixel else self.mm_per_pixel
+
+
+class SlideScale(Typed):
+    microns_per_pixel: Microns | None = Field(None, description="By default, the scale that the slide has already.")
 
 
 class CaseChanges(Findings):
@@ -86,6 +99,8 @@ class ImageView(BaseModel):
     width: int = Field(description="Of the upright picture, and so of its mask.")
     height: int
     mm_per_pixel: float | None
+    is_slide: bool = Field(description="A whole slide or a large capture, which is assessed tile by tile.")
+    is_viewable: bool = Field(description="False for a slide that is being prepared, or could not be read.")
     media_type: str = Field(description="Of the original.")
     sha256: str = Field(description="Of the original.")
     assessment: Assessment | None

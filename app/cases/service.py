@@ -74,6 +74,14 @@ def mask_of(image: CaseImage) -> SoftMask | None:
 
 
 def evidence_of(case: Case, image: CaseImage, caller: Caller) -> bytes | None:
+    return None if image.is_slide else _map_of(case, image, caller)
+
+
+def heat_map_of(case: Case, image: CaseImage, caller: Caller) -> bytes | None:
+    return _map_of(case, image, caller) if image.is_slide else None
+
+
+def _map_of(case: Case, image: CaseImage, caller: Caller) -> bytes | None:
     return image.assessments[-1].evidence if image.assessments and not blinding.is_hidden(case, caller) else None
 
 

@@ -26,6 +26,10 @@ def assessment_of(case: Case, image: CaseImage) -> Assessment | None:
     assessment = Assessment.model_validate({**stored.answer, "id": str(stored.id)})
     if assessment.mask:
         assessment.mask.url = f"/api/v1/cases/{case.id}/mask?image_id={image.id}"
+    if assessment.slide:
+        assessment.slide.heat_map_url = f"/api/v1/cases/{case.id}/slide/heat-map?image_id={image.id}"
+    if assessment.status is Status.PENDING and image.job:
+        assessment.progress = round(image.job.progress or 0, 3)
     if case.specimen != Specimen.DERMOSCOPY:
         return assessment
     ages = (

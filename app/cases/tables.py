@@ -1,12 +1,15 @@
 import uuid
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import JSON, CheckConstraint, DateTime, ForeignKey, ForeignKeyConstraint, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.tables import Account
+from app.cases.schemas import ImageKind
 from app.db import Table
+from app.inference.assessor import Result
+from app.jobs.tables import Job
 from app.patients.tables import Lesion, Patient
 
 
@@ -81,7 +84,12 @@ class CaseImage(Table):
     orientation: Mapped[int]
     mm_per_pixel: Mapped[float | None]
     thumbnail: Mapped[bytes] = mapped_column(deferred=True)
+    is_slide: Mapped[bool] = mapped_column(default=False)
+    # The files that make up the `Slide`. None are known until it has been prepared.
+    slide_files: Mapped[list[str]] = mapped_column(JSON, default=list)
+    job_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey(Job.id))
 
+    job: Mapped[Job | None] = relationship(lazy="joined")
     assessments: Mapped[list["StoredAssessment"]] = relationship(
         lazy="selectin", order_by="StoredAssessment.created_at"
     )
@@ -89,7 +97,17 @@ class CaseImage(Table):
     @property
     def file_name(self) -> str:
         """By id and not by hash, so that removing one patient's picture never touches another's."""
-        return f"originals/{self.id.hex[:2]}/{self.id}"
+        name = f"originals/{self.id.hex[:2]}/{self.id}"
+        # OpenSlide joins a DICOM file with others of its series that lie beside it, so each has a folder to itself.
+        return f"{name}/original" if self.kind == ImageKind.HISTOLOGY else name
+
+    @property
+    def is_viewable(self) -> bool:
+        return not self.is_slide or bool(self.slide_files)
+
+    @property
+    def pyramid_name(self) -> str:
+        return f"pyramids/{self.id.hex[:2]}/{self.id}"
 
 
 class StoredAssessment(Table):
@@ -100,8 +118,31 @@ class StoredAssessment(Table):
     image_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(CaseImage.id), index=True)
     # The `Assessment` of the picture alone. Doubts about age or site are added when it is read.
     answer: Mapped[dict[str, Any]] = mapped_column(JSON)
-    soft_mask: Mapped[bytes | None] = mapped_column(deferred=True, deferred_group="maps")
-    evidence: Mapped[bytes | None] = mapped_column(deferred=True, deferred_group="maps")
+    soft_mask: Mapped[bytes | None] = mapped_column(deferred=True)
+    # For a slide, its heat map.
+    evidence: Mapped[bytes | None] = mapped_column(deferred=True)
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        return cls(
+            id=uuid.uuid4(),
+            answer=result.assessment.model_dump(mode="json", exclude_none=True),
+            soft_mask=result.mask.to_png() if result.mask else None,
+            evidence=result.evidence_png,
+        )
+
+
+class ScannedTiles(Table):
+    """A run of tiles from a slide's latest scan. They are saved as it goes, so that it can resume."""
+
+    __tablename__ = "scanned_tiles"
+    __table_args__ = (UniqueConstraint("image_id", "end"),)
+
+    image_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(CaseImage.id))
+    model_version: Mapped[str]
+    # One past the number of its last tile.
+    end: Mapped[int]
+    tiles: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
 
 
 class CaseReader(Table):

@@ -20,33 +20,31 @@ def predict(
     specimen: Specimen = Specimen.DERMOSCOPY,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each file.")] = False,
     masks: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each mask to DIR/<stem>.png.")] = None,
+    microns_per_pixel: Annotated[float | None, typer.Option(help="For histology; by default, the file's.")] = None,
 ) -> None:
     """Assess pictures and store nothing. Exits with 1 if a file could not be read."""
-    from app.imaging.limits import Limits
-    from app.imaging.picture import read_picture_file
     from app.inference.assessor import load_assessor
     from app.settings import read_settings
+    from app.slides.files import assess_file
 
     files = _files_in(paths, skipped=masks)
     if masks:
         _check_mask_names(files, masks)
         masks.mkdir(parents=True, exist_ok=True)
     settings = read_settings()
-    limits = Limits(settings.max_megabytes, settings.max_megapixels)
     assessor = load_assessor(settings.models_dir, specimen, device=settings.device)
     failed = False
     for file in files:
         try:
             if file.is_dir():
                 raise InvalidInputError("The folder holds no pictures.")
-            picture = read_picture_file(file, shortest_side=assessor.decode_side, limits=limits)
+            result, size = assess_file(file, specimen, assessor, settings.limits, microns_per_pixel)
         except InvalidInputError as error:
             failed = True
             print(json.dumps({"file": str(file), "error": str(error)}) if as_json else f"{_shown(file)}: {error}")
             continue
-        result = assessor.assess(picture)
         if masks and result.mask:
-            (masks / f"{file.stem}.png").write_bytes(result.mask.png_at_size(picture.size))
+            (masks / f"{file.stem}.png").write_bytes(result.mask.png_at_size(size))
         fields = {"file": str(file), **result.assessment.model_dump(mode="json", exclude_none=True)}
         print(
             json.dumps(fields) if as_json else f"{_shown(file)}: {_in_words(result.assessment, specimen)}", flush=True
@@ -80,14 +78,19 @@ def _shown(file: Path) -> str:
 
 
 def _in_words(assessment: "Assessment", specimen: Specimen) -> str:
-    from app.inference.assessment import TRIAGE_WORDS, percent
+    from app.inference.assessment import percent, triage_words
 
+    warnings = [warning.message for warning in assessment.warnings or []]
+    if slide := assessment.slide:
+        top = slide.regions[0]
+        highest = f"the highest, {top.malignancy:.2f}, is at x {top.x}, y {top.y}"
+        return " ".join([f"{slide.scored_tiles} tiles scored; {highest}.", *warnings])
     if not (assessment.triage and assessment.diagnosis) or assessment.malignancy is None:
         return f"Not assessed. {assessment.reason and assessment.reason.message}"
     sentences = [
-        f"{TRIAGE_WORDS[assessment.triage]}.",
+        f"{triage_words(assessment.triage, specimen)}.",
         f"Likeliest: {VOCABULARY[specimen][assessment.diagnosis].label}.",
         f"Any cancer: {percent(assessment.malignancy)}.",
-        *(warning.message for warning in assessment.warnings or []),
+        *warnings,
     ]
     return " ".join(sentences)

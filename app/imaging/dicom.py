@@ -24,7 +24,7 @@ def open_dicom(content: bytes, limits: Limits) -> tuple[Image.Image, datetime | 
     if "PixelData" not in dataset:
         raise InvalidInputError("The DICOM file holds no picture, or is cut short.")
     if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
-        raise InvalidInputError(f"The DICOM file has {frames} frames. Send a single picture.")
+        raise InvalidInputError(f"The DICOM file has {frames} frames. Send one picture, or name a slide's specimen.")
     limits.check_pixels(dataset.Columns, dataset.Rows)
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
     if syntax in DECODED_BY_PILLOW:

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from app.errors import TooLargeError
 
 MEGA = 1_000_000
+GIGA = 1_000_000_000
+LONGEST_SLIDE_SIDE = 1_000_000
+MICRONS_PER_MM = 1000
+# Per pixel: what a microscope or a scanner can give.
+FINEST_MICRONS, COARSEST_MICRONS = 0.02, 5
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     megabytes: float = 100
     megapixels: float = 120
+    slide_gigabytes: float = 8
+    slide_gigapixels: float = 50
 
     def check_bytes(self, count: int) -> None:
         if count > self.megabytes * MEGA:
@@ -20,6 +27,20 @@ class Limits:
         if width * height > self.megapixels * MEGA:
             raise TooLargeError(
                 f"The picture is {width} x {height} pixels; the limit is {self.megapixels:g} megapixels."
+            )
+
+    def check_slide_bytes(self, count: int) -> None:
+        if count > self.slide_gigabytes * GIGA:
+            raise TooLargeError(
+                f"The file is larger than the limit of {self.slide_gigabytes:g} GB for a slide, "
+                f"and of {self.megabytes:g} MB for any other picture."
+            )
+
+    def check_slide_pixels(self, width: int, height: int) -> None:
+        if width * height > self.slide_gigapixels * GIGA or max(width, height) > LONGEST_SLIDE_SIDE:
+            raise TooLargeError(
+                f"The slide is {width} x {height} pixels; the limits are {self.slide_gigapixels:g} gigapixels, "
+                f"and {LONGEST_SLIDE_SIDE:,} pixels on a side."
             )
 
 

@@ -14,6 +14,7 @@ from app.imaging.picture import Picture, read_picture_file
 BOUNDARY = 128
 LEVELS_PER_LOGIT = 12
 OUTLINE_GRID = 256
+MOST_PIXELS_DRAWN = 250_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,8 @@ class SoftMask:
         return self.levels.resize(size, Image.Resampling.BILINEAR).point([0] * BOUNDARY + [255] * (256 - BOUNDARY))
 
     def png_at_size(self, size: tuple[int, int]) -> bytes:
-        return as_png(self.at_size(size))
+        """A slide can have more pixels than any viewer opens. Its mask then stays at the size that it was kept in."""
+        return as_png(self.at_size(size if size[0] * size[1] <= MOST_PIXELS_DRAWN else self.levels.size))
 
     def rings(self) -> list[NDArray[np.float64]]:
         """The boundary as closed lines of x and y, in a unit square."""

@@ -3,6 +3,8 @@
 import io
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -66,12 +68,18 @@ class Picture:
     mm_per_pixel: float | None = None
 
 
-def read_picture_file(path: Path, *, shortest_side: int | None = None, limits: Limits = DEFAULT_LIMITS) -> Picture:
+@contextmanager
+def read_failures_reported() -> Iterator[None]:
     try:
-        limits.check_bytes(path.stat().st_size)
-        content = path.read_bytes()
+        yield
     except OSError as error:
         raise InvalidInputError(f"The file cannot be read: {error.strerror}.") from error
+
+
+def read_picture_file(path: Path, *, shortest_side: int | None = None, limits: Limits = DEFAULT_LIMITS) -> Picture:
+    with read_failures_reported():
+        limits.check_bytes(path.stat().st_size)
+        content = path.read_bytes()
     return read_picture(content, shortest_side=shortest_side, limits=limits)
 
 
@@ -130,10 +138,10 @@ def _upright(image: Image.Image, stored_size: tuple[int, int], media_type: str, 
     # Read after loading: the TIFF decoder turns the picture itself, and then drops the tag.
     orientation, taken_at = _orientation(image), _taken_at(image)
     profile = image.info.get("icc_profile")
-    pixels = _eight_bit_opaque(image)
+    pixels = opaque(image)
     if shortest_side and (halvings := (min(pixels.size) // shortest_side).bit_length() - 1) > 0:
         pixels = pixels.reduce(2**halvings)
-    transform = _to_srgb(profile, pixels.mode) if profile else None
+    transform = to_srgb(profile, pixels.mode) if profile else None
     pixels = transform.apply(pixels) if transform else pixels.convert("RGB")
     if orientation in UPRIGHTING:
         pixels = pixels.transpose(UPRIGHTING[orientation])
@@ -159,7 +167,8 @@ def _taken_at(image: Image.Image) -> datetime | None:
         return None
 
 
-def _eight_bit_opaque(image: Image.Image) -> Image.Image:
+def opaque(image: Image.Image) -> Image.Image:
+    """In eight bits, on white."""
     if image.mode.startswith("I;16"):
         # Pillow's own conversion clips at 255 instead of scaling.
         return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -169,7 +178,7 @@ def _eight_bit_opaque(image: Image.Image) -> Image.Image:
 
 
 @lru_cache(maxsize=8)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+def to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         # A transform's one-pixel cache is not safe to share between threads.
         return ImageCms.buildTransform(

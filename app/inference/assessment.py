@@ -4,10 +4,13 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
+from app.diagnoses import MELANOMA, VOCABULARY, Specimen
+
 
 class Status(StrEnum):
     ASSESSED = "assessed"
     DECLINED = "declined"
+    PENDING = "pending"
     FAILED = "failed"
 
 
@@ -23,6 +26,13 @@ TRIAGE_WORDS = {
     Triage.SUSPICIOUS: "Suspicious: cancer not excluded",
     Triage.LOW: "Lower risk: does not rule out melanoma",
 }
+
+
+def triage_words(triage: Triage, specimen: Specimen) -> str:
+    """Only a skin model's answer speaks of melanoma."""
+    return (
+        TRIAGE_WORDS[triage] if MELANOMA in VOCABULARY[specimen] else TRIAGE_WORDS[triage].replace(MELANOMA, "cancer")
+    )
 
 
 def percent(share: float) -> str:
@@ -42,6 +52,24 @@ class MaskLink(BaseModel):
     depicts: str
 
 
+class Region(BaseModel):
+    """One tile, in the slide's full-resolution pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    malignancy: float
+
+
+class SlideFindings(BaseModel):
+    microns_per_pixel: float
+    tissue_tiles: int
+    scored_tiles: int = Field(description="The rest were declined one by one.")
+    regions: list[Region] = Field(description="The highest-scoring tiles that lie apart, highest first.")
+    heat_map_url: str | None = None
+
+
 class Assessment(BaseModel):
     """A field that does not apply is left out."""
 
@@ -52,6 +80,8 @@ class Assessment(BaseModel):
     malignancy: float | None = Field(None, description="The summed probability of the malignant classes.")
     probabilities: dict[str, float] | None = None
     members: dict[str, dict[str, float]] | None = Field(None, description="Each network's own probabilities.")
+    slide: SlideFindings | None = Field(None, description="A slide has this, and no diagnosis, triage or probability.")
+    progress: float | None = Field(None, description="From 0 to 1, while a slide is `pending`.")
     mask: MaskLink | None = None
     warnings: list[Notice] | None = None
     reason: Notice | None = Field(None, description="Why the picture was not assessed.")

@@ -87,7 +87,7 @@ def _write(pdf: FPDF, x: float, y: float, text: str, size: float, colour: tuple[
 
 
 def _heading(pdf: FPDF, dossier: Dossier) -> None:
-    _write(pdf, MARGIN, 12, "Skin lesion report", 17, INK)
+    _write(pdf, MARGIN, 12, sections.title_of(dossier.case), 17, INK)
     _write(pdf, MARGIN, 21, sections.standing_of(dossier), 12, ACCENT if dossier.final else ALERT)
 
 
@@ -96,13 +96,12 @@ def _picture(pdf: FPDF, dossier: Dossier, jpeg: bytes) -> None:
     scale = min(PICTURE_WIDTH / image.width, PICTURE_HEIGHT / image.height)
     width, height = image.width * scale, image.height * scale
     pdf.image(io.BytesIO(jpeg), left, PICTURE_TOP, width, height)
-    if dossier.mask:
+    if dossier.mask and not image.is_slide:
         pdf.set_draw_color(0, 200, 180)
         pdf.set_line_width(0.4)
         for ring in dossier.mask.rings():
             pdf.polyline([(left + x * width, PICTURE_TOP + y * height) for x, y in ring.tolist()])
-        caption = "Outline corrected by a reader" if dossier.corrected_mask else "Outline drawn by the model"
-        _write(pdf, MARGIN, PICTURE_TOP + height + 1, caption, 7.5, MUTED)
+        _write(pdf, MARGIN, PICTURE_TOP + height + 1, sections.outline_caption(dossier), 7.5, MUTED)
 
 
 def _section(pdf: FPDF, section: _Section, x: float, size: float) -> None:

@@ -4,12 +4,23 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from app.cases.schemas import CaseView, State
-from app.diagnoses import SPECIMEN_LABELS, label_of
-from app.inference.assessment import TRIAGE_WORDS, percent
+from app.diagnoses import LESION, SPECIMEN_LABELS, Specimen, label_of
+from app.inference.assessment import Status, percent, triage_words
 from app.reports.dossier import Dossier
 
 Lines = Iterator[tuple[str, object]]
 CLASSES_LISTED = 3
+
+
+def title_of(case: CaseView) -> str:
+    subject = "skin lesion" if case.specimen is Specimen.DERMOSCOPY else SPECIMEN_LABELS[case.specimen]
+    return f"{subject.capitalize()} report"
+
+
+def outline_caption(dossier: Dossier) -> str:
+    mask = dossier.image.assessment and dossier.image.assessment.mask
+    outline = f"Outline of {mask.depicts}" if mask and mask.depicts != LESION else "Outline"
+    return f"{outline} corrected by a reader" if dossier.corrected_mask else f"{outline} drawn by the model"
 
 
 def standing_of(dossier: Dossier) -> str:
@@ -69,9 +80,13 @@ def model_lines(case: CaseView) -> Lines:
         yield "Result", "Hidden by blind mode."
     elif assessment.triage and assessment.probabilities and assessment.malignancy is not None:
         ranked = sorted(assessment.probabilities.items(), key=lambda item: -item[1])[:CLASSES_LISTED]
-        yield "Triage", TRIAGE_WORDS[assessment.triage]
+        yield "Triage", triage_words(assessment.triage, case.specimen)
         yield "Any cancer", percent(assessment.malignancy)
         yield "Likeliest", _joined(*(f"{label_of(name, case.specimen)} {percent(share)}" for name, share in ranked))
+    elif assessment.slide:
+        yield "Result", f"No diagnosis. {assessment.slide.scored_tiles:,} tiles were scored for a heat map."
+    elif assessment.status is Status.PENDING:
+        yield "Result", "The slide is still being assessed."
     elif assessment.reason:
         yield "Not assessed", assessment.reason.message
     yield "Warnings", " ".join(warning.message for warning in assessment.warnings or [])

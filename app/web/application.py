@@ -10,7 +10,6 @@ from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from app.cases.intake import Intake
-from app.imaging.limits import Limits
 from app.inference.assessor import Assessors
 from app.resources import resource_folder
 from app.settings import Settings
@@ -34,15 +33,16 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
     store = Store.open(settings)
     services = Services(
         store=store,
-        intake=Intake(store, assessors, Limits(settings.max_megabytes, settings.max_megapixels)),
+        intake=Intake(store, assessors, settings.limits),
         session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
         intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
+        slide_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
     )
 
     @asynccontextmanager
     async def working(_: FastAPI) -> AsyncIterator[None]:
-        with worker_for(settings, store).running():
+        with worker_for(settings, store, assessors).running():
             yield
 
     app = FastAPI(

@@ -21,6 +21,7 @@ class Services:
     session_idle_limit: timedelta
     # Heavy work waits for a turn on the event loop, where it holds none of the shared threads.
     intake_turns: CapacityLimiter
+    slide_turns: CapacityLimiter
     drawing_turns: CapacityLimiter
 
     @property

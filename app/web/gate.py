@@ -3,6 +3,7 @@
 It is middleware because FastAPI reads a whole form before any dependency runs.
 """
 
+import re
 from collections.abc import Callable
 
 from anyio import to_thread
@@ -14,6 +15,7 @@ from app.accounts.roles import Caller
 from app.accounts.service import caller_with_key
 from app.accounts.sessions import caller_in_session
 from app.errors import LesionLensError, NotSignedInError, TooLargeError
+from app.imaging.slide import SIGNATURE
 from app.web.context import Services
 from app.web.cookies import cookie_of
 from app.web.problems import error_response
@@ -21,6 +23,10 @@ from app.web.problems import error_response
 OPEN_PATHS = {"/healthz", "/readyz", "/sign-in", "/setup"}
 STATIC = "/static/"
 FORM_BYTES = 64_000
+SLIDE_PATHS = re.compile(r"/api/v1/cases(/[^/]+/images)?")
+SLIDE_PART = re.compile(rb"\r\n\r\n(?:%s)" % SIGNATURE)
+# Takes the body's length and as much of its start as has come.
+SizeCheck = Callable[[int, bytes], None]
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' blob: data:; object-src 'none'; base-uri 'none'; form-action 'self'; "
@@ -45,15 +51,16 @@ class Gate:
         is_static = scope["path"].startswith(STATIC)
         # Cases must not outlive a sign-out in the cache of a shared computer.
         send = _with_headers(send, {**HEADERS, "Cache-Control": "no-cache" if is_static else "no-store"})
-        check_size = _check_form_size
+        check_size: SizeCheck = _check_form_size
         try:
             if not is_static and scope["path"] not in OPEN_PATHS:
                 request.state.caller = await to_thread.run_sync(self._identify, request)
-                check_size = self._check_upload_size
-            check_size(int(request.headers.get("Content-Length", 0)))
+                check_size = self._size_check_for(scope["path"])
+            stated = int(request.headers.get("Content-Length", 0))
+            check_size(stated, b"")
         except LesionLensError as error:
             return await error_response(request, error)(scope, receive, send)
-        return await self.app(scope, _counted(receive, check_size), send)
+        return await self.app(scope, _counted(receive, check_size, stated), send)
 
     def _identify(self, request: Request) -> Caller:
         database = self.services.database
@@ -70,24 +77,32 @@ class Gate:
             raise NotSignedInError("Sign in, or send an API key as `Authorization: Bearer KEY`.")
         return caller
 
-    def _check_upload_size(self, count: int) -> None:
-        self.services.intake.limits.check_bytes(count - FORM_BYTES)
+    def _size_check_for(self, path: str) -> SizeCheck:
+        limits, takes_slides = self.services.intake.limits, SLIDE_PATHS.fullmatch(path)
+
+        def check(count: int, start: bytes) -> None:
+            # The specimen may be named after the file, so only the file's first bytes can tell in time.
+            may_be_slide = takes_slides and (len(start) < FORM_BYTES or SLIDE_PART.search(start))
+            (limits.check_slide_bytes if may_be_slide else limits.check_bytes)(count - FORM_BYTES)
+
+        return check
 
 
-def _check_form_size(count: int) -> None:
+def _check_form_size(count: int, _: bytes) -> None:
     if count > FORM_BYTES:
         raise TooLargeError(f"The form is larger than the limit of {FORM_BYTES // 1000} kB.")
 
 
-def _counted(receive: Receive, check_size: Callable[[int], None]) -> Receive:
+def _counted(receive: Receive, check_size: SizeCheck, stated: int) -> Receive:
     """A chunked body states no length beforehand."""
-    received = 0
+    received, start = 0, b""
 
     async def receive_counted() -> Message:
-        nonlocal received
+        nonlocal received, start
         message = await receive()
-        received += len(message.get("body", b""))
-        check_size(received)
+        body = message.get("body", b"")
+        received, start = received + len(body), start + body[: FORM_BYTES - len(start)]
+        check_size(max(received, stated), start)
         return message
 
     return receive_counted

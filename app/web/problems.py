@@ -69,6 +69,8 @@ async def _http_error(request: Request, error: HTTPException) -> Response:
     # FastAPI wraps whatever is raised while it reads a body.
     if isinstance(error.__cause__, LesionLensError):
         return error_response(request, error.__cause__)
+    if isinstance(error.__cause__, OSError):
+        return error_response(request, UnavailableError("The disk has no room for the upload. Please try again."))
     status = HTTPStatus(error.status_code)
     return _response(request, status, status.name.lower(), error.detail, error.headers or {})
 

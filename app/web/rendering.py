@@ -11,13 +11,13 @@ from app.accounts.roles import Caller
 from app.accounts.tokens import new_token
 from app.db import today
 from app.diagnoses import SPECIMEN_LABELS, VOCABULARY, label_of
-from app.inference.assessment import TRIAGE_WORDS
+from app.inference.assessment import TRIAGE_WORDS, triage_words
 from app.reviews.biopsies import count_flagged
 from app.templating import environment, render
 from app.web.cookies import cookie_of, csrf_token, set_cookie
 
 environment.globals.update(VOCABULARY=VOCABULARY, SPECIMEN_LABELS=SPECIMEN_LABELS, TRIAGE_WORDS=TRIAGE_WORDS)
-environment.globals.update(label_of=label_of, today=today)
+environment.globals.update(label_of=label_of, today=today, triage_words=triage_words)
 
 
 def page(

@@ -1,7 +1,9 @@
 """Starts the service."""
 
 import logging
+import os
 import socket
+import tempfile
 
 import uvicorn
 
@@ -20,6 +22,8 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     # A missing or damaged bundle raises here, before anything is served.
     assessors = {each: load_assessor(settings.models_dir, each, device=settings.device) for each in Specimen}
     app = create_app(settings, assessors)
+    # Uploads wait in temporary files. The system's folder for those may be small, shared, or held in memory.
+    tempfile.tempdir = os.environ["TMPDIR"] = str(app.state.services.store.files.scratch)
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
     with app.state.services.database.write() as db:

@@ -239,6 +239,10 @@ def upgrade() -> None:
         sa.Column("orientation", sa.Integer(), nullable=False),
         sa.Column("mm_per_pixel", sa.Double(), nullable=True),
         sa.Column("thumbnail", sa.LargeBinary(), nullable=False),
+        sa.Column("is_slide", sa.Boolean(), nullable=False),
+        sa.Column("slide_files", sa.JSON(), nullable=False),
+        sa.Column("job_id", sa.Uuid(), nullable=True),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_images_job_id")),
         sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_images_case_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_images")),
     )
@@ -246,6 +250,18 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_images_case_id"), ["case_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_images_fingerprint"), ["fingerprint"], unique=False)
 
+    op.create_table(
+        "scanned_tiles",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("model_version", sa.String(), nullable=False),
+        sa.Column("end", sa.Integer(), nullable=False),
+        sa.Column("tiles", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name=op.f("fk_scanned_tiles_image_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_scanned_tiles")),
+        sa.UniqueConstraint("image_id", "end", name=op.f("uq_scanned_tiles_image_id_end")),
+    )
     op.create_table(
         "assessments",
         sa.Column("id", sa.Uuid(), nullable=False),

@@ -1,5 +1,7 @@
 """REST. Handlers only translate HTTP."""
 
-from app.web.api import accounts, biopsies, cases, exports, health, patients, pictures, reviews, worklist
+from app.web.api import accounts, biopsies, cases, exports, health, patients, pictures, reviews, slides, worklist
 
-ROUTERS = [each.router for each in (cases, pictures, exports, reviews, biopsies, worklist, patients, accounts, health)]
+ROUTERS = [
+    each.router for each in (cases, pictures, slides, exports, reviews, biopsies, worklist, patients, accounts, health)
+]

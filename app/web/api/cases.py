@@ -1,6 +1,7 @@
 import uuid
+from collections.abc import Callable
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 from anyio import to_thread
 from fastapi import File, Query, Response, UploadFile
@@ -8,12 +9,15 @@ from fastapi import File, Query, Response, UploadFile
 from app import corrections, errors
 from app.cases import editing, service
 from app.cases.schemas import CaseChanges, CaseDetails, CasePage, CaseView, CorrectionView, ImageDetails
+from app.imaging.limits import MEGA
 from app.web.api.routing import PREFIX, api_router
-from app.web.context import Reader, SignedIn, WithServices
+from app.web.context import Reader, Services, SignedIn, WithServices
 from app.web.problems import documented
 
 router = api_router("cases")
-REFUSED = documented(errors.TooLargeError, errors.NotAnImageError)
+TAKEN_IN = documented(errors.TooLargeError, errors.NotAnImageError) | {
+    HTTPStatus.ACCEPTED.value: {"model": CaseView, "description": "A slide is stored, and its assessment is `pending`."}
+}
 
 
 class NewImage(ImageDetails):
@@ -24,26 +28,34 @@ class NewCase(CaseDetails, NewImage):
     pass
 
 
-@router.post("/cases", status_code=HTTPStatus.CREATED, responses=REFUSED)
+@router.post("/cases", status_code=HTTPStatus.CREATED, responses=TAKEN_IN)
 async def create_case(
     form: Annotated[NewCase, File()], caller: SignedIn, services: WithServices, response: Response
 ) -> CaseView:
     """Assesses a picture and stores it as a new case. The reply is sent once both are on disk."""
-    case = await to_thread.run_sync(
-        lambda: services.intake.create_case(caller, form.image.file.read(), form, form), limiter=services.intake_turns
-    )
+    case = await _take_in(form, services, response, lambda file: services.intake.create_case(caller, file, form, form))
     response.headers["Location"] = f"{PREFIX}/cases/{case.id}"
     return case
 
 
-@router.post("/cases/{case_id}/images", status_code=HTTPStatus.CREATED, responses=REFUSED)
+@router.post("/cases/{case_id}/images", status_code=HTTPStatus.CREATED, responses=TAKEN_IN)
 async def add_image(
-    case_id: uuid.UUID, form: Annotated[NewImage, File()], caller: SignedIn, services: WithServices
+    case_id: uuid.UUID, form: Annotated[NewImage, File()], caller: SignedIn, services: WithServices, response: Response
 ) -> CaseView:
     """Adds another picture of the same lesion at the same visit. A scored one makes a signed case unread."""
-    return await to_thread.run_sync(
-        lambda: services.intake.add_image(caller, form.image.file.read(), case_id, form), limiter=services.intake_turns
-    )
+    return await _take_in(form, services, response, lambda file: services.intake.add_image(caller, file, case_id, form))
+
+
+async def _take_in(
+    form: NewImage, services: Services, response: Response, store: Callable[[BinaryIO], CaseView]
+) -> CaseView:
+    # Copying gigabytes must not use up the turns that photographs wait for.
+    is_huge = (form.image.size or 0) > services.intake.limits.megabytes * MEGA
+    turns = services.slide_turns if is_huge else services.intake_turns
+    case = await to_thread.run_sync(store, form.image.file, limiter=turns)
+    if case.images[-1].is_slide:
+        response.status_code = HTTPStatus.ACCEPTED
+    return case
 
 
 @router.get("/cases")

@@ -6,9 +6,11 @@ from typing import Annotated, TypeVar
 
 from anyio import to_thread
 from fastapi import Depends, Query, Response
+from fastapi.responses import StreamingResponse
 
 from app.accounts.roles import Caller
 from app.cases import service
+from app.cases.slide_views import overview_jpeg
 from app.cases.tables import Case, CaseImage
 from app.errors import NotFoundError
 from app.imaging.evidence import evidence_overlay
@@ -42,8 +44,11 @@ class _Chosen:
             raise NotFoundError("This picture has none.")
         return found
 
-    def original(self) -> bytes:
-        return self.services.store.files.read(self.read(lambda _, image: image.file_name))
+    def jpeg(self, longest_side: int | None) -> bytes:
+        image, store = self.read(lambda _, image: image), self.services.store
+        if image.is_slide:
+            return overview_jpeg(store, image, longest_side)
+        return as_jpeg(store.files.read(image.file_name), longest_side=longest_side)
 
     async def drawn(self, draw: Callable[[], bytes], media_type: str) -> Response:
         return Response(await to_thread.run_sync(draw, limiter=self.services.drawing_turns), media_type=media_type)
@@ -57,8 +62,8 @@ async def get_image(
     chosen: Chosen,
     size: Annotated[int | None, Query(ge=16, le=16_000, description="The longest side, at most.")] = None,
 ) -> Response:
-    """Upright, in sRGB and without metadata."""
-    return await chosen.drawn(lambda: as_jpeg(chosen.original(), longest_side=size), "image/jpeg")
+    """Upright, in sRGB and without metadata. Of a slide, an overview of at most 2,048 pixels."""
+    return await chosen.drawn(lambda: chosen.jpeg(size), "image/jpeg")
 
 
 @router.get("/cases/{case_id}/thumbnail", **file_of("image/jpeg"))
@@ -71,8 +76,9 @@ def get_original(chosen: Chosen) -> Response:
     """The bytes that were sent, with whatever metadata they hold."""
     image = chosen.read(lambda _, image: image)
     disposition = f'attachment; filename="{image.id}.{image.media_type.rpartition("/")[2]}"'
-    content = chosen.services.store.files.read(image.file_name)
-    return Response(content, headers={"Content-Disposition": disposition}, media_type=image.media_type)
+    length, pieces = chosen.services.store.files.stream(image.file_name)
+    headers = {"Content-Disposition": disposition, "Content-Length": str(length)}
+    return StreamingResponse(pieces, headers=headers, media_type=image.media_type)
 
 
 @router.get("/cases/{case_id}/mask", **file_of("image/png"))
@@ -115,6 +121,6 @@ async def get_report(chosen: Chosen) -> Response:
         from app.reports.pdf import report_pdf
 
         dossier = open_dossier(chosen.services.database, chosen.caller, chosen.case_id, chosen.image_id)
-        return report_pdf(dossier, chosen.services.store.files.read(dossier.file_name))
+        return report_pdf(dossier, dossier.picture(chosen.services.store))
 
     return await chosen.drawn(draw, "application/pdf")

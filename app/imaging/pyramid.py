@@ -1,0 +1,93 @@
+"""Writes the tiled, many-level copy that a large picture needs before it can be read a region at a time."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyvips
+
+from app.errors import DamagedImageError, InvalidInputError, UnavailableError
+from app.imaging.limits import MICRONS_PER_MM, NO_LIMITS
+from app.imaging.picture import read_picture_file
+from app.imaging.slide import DAMAGED, Size, Slide, vendor_of
+
+REDUCTION = 8
+BAND_ROWS = 128
+
+# Its cache would keep files open, and answer for a path whose file has changed.
+pyvips.cache_set_max(0)
+
+
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) in (b"II", b"MM")
+
+
+def tiff_header(path: Path) -> tuple[Size, float | None]:
+    """The upright size and the microns per pixel. Pillow cannot read a plain TIFF in parts, and libvips can."""
+    image = _open_tiff(path)
+    is_square = image.xres > 0 and math.isclose(image.xres, image.yres, rel_tol=0.05)
+    return (image.width, image.height), MICRONS_PER_MM / image.xres if is_square else None
+
+
+def files_to_read(original: Path, scratch: Path) -> list[Path]:
+    """What to open as a `Slide`: the original, a copy that this writes into `scratch`, or both."""
+    copy = scratch / "pyramid"
+    if vendor_of(original):
+        slide = Slide(original)
+        if slide.is_quick_to_zoom:
+            return [original]
+        _save(_reduced(slide, scratch / "reduced"), copy)
+        return [original, copy]
+    if is_tiff(original):
+        _save(_in_colour(_open_tiff(original)), copy)
+    else:
+        pixels = read_picture_file(original, limits=NO_LIMITS).pixels
+        _save(pyvips.Image.new_from_memory(pixels.tobytes(), *pixels.size, 3, "uchar"), copy)
+    return [copy]
+
+
+def _open_tiff(path: Path) -> pyvips.Image:
+    with _damage_reported():
+        image = pyvips.Image.tiffload(str(path), access="sequential", fail_on="truncated")
+        if image.get_typeof("orientation") and image.get("orientation") != 1:
+            return pyvips.Image.tiffload(str(path), fail_on="truncated").autorot()
+        return image
+
+
+def _in_colour(image: pyvips.Image) -> pyvips.Image:
+    """Eight-bit RGB. A profile for RGB stays attached, and `Slide` applies it."""
+    if image.format not in ("uchar", "ushort"):
+        raise InvalidInputError("The TIFF's samples are not whole numbers of 8 or 16 bits. Export it as RGB.")
+    with _damage_reported():
+        image = image.colourspace("srgb")
+        return (image[:4].flatten(background=255) if image.bands > 3 else image).cast("uchar")
+
+
+def _reduced(slide: Slide, raw: Path) -> pyvips.Image:
+    width, height = (math.ceil(side / REDUCTION) for side in slide.size)
+    step = slide.size[1] / height
+    with raw.open("wb") as file:
+        for top in range(0, height, BAND_ROWS):
+            rows = min(BAND_ROWS, height - top)
+            file.write(slide.region((0, top * step, slide.size[0], (top + rows) * step), (width, rows)).tobytes())
+    return pyvips.Image.rawload(str(raw), width, height, 3)
+
+
+def _save(image: pyvips.Image, path: Path) -> None:
+    with _damage_reported():
+        image.copy(interpretation="srgb").tiffsave(
+            str(path), tile=True, tile_width=256, tile_height=256, pyramid=True, bigtiff=True, compression="jpeg", Q=95
+        )
+
+
+@contextmanager
+def _damage_reported() -> Iterator[None]:
+    try:
+        yield
+    except pyvips.Error as error:
+        # libvips has one error for reading and for writing.
+        if "write error" in str(error).lower():
+            raise UnavailableError("The data folder's disk is full.") from error
+        raise DamagedImageError(DAMAGED) from error

@@ -1,0 +1,1 @@
+"""Pathology pictures: telling a single field from a slide, and scoring a slide tile by tile. Nothing here stores."""
