@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, SecretStr, ValidationError, field_val
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import SetupError
+from app.imaging.limits import Limits
 from app.resources import resource_folder
 
 PREFIX = "LESIONLENS_"
@@ -24,6 +25,8 @@ class Settings(BaseSettings):
     device: Literal["cpu", "cuda"] = "cpu"
     max_megabytes: PositiveFloat = 100
     max_megapixels: PositiveFloat = 120
+    max_slide_gigabytes: PositiveFloat = 8
+    max_slide_gigapixels: PositiveFloat = 50
     session_idle_minutes: PositiveFloat = 60
     oidc_issuer: str | None = None
     oidc_client_id: str | None = None
@@ -33,6 +36,11 @@ class Settings(BaseSettings):
     oidc_admin_group: str | None = None
     oidc_clinician_group: str | None = None
     oidc_always_ask: bool = True
+    job_lease_seconds: PositiveFloat = 20
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_megabytes, self.max_megapixels, self.max_slide_gigabytes, self.max_slide_gigapixels)
 
     @field_validator("data_dir", "models_dir")
     @classmethod

@@ -36,11 +36,13 @@ class Edition:
         case, image = dossier.case, dossier.image
         if case.state is State.VOIDED:
             raise ConflictError("The case has been voided, so it has no DICOM objects.")
+        if image.is_slide:
+            raise ConflictError("A whole slide is not exported as DICOM. The PDF and FHIR reports cover it.")
         if max(image.width, image.height) > LONGEST_SIDE or image.width * image.height > MOST_MEGAPIXELS * 1e6:
             raise ConflictError(
                 f"DICOM export takes pictures of up to {MOST_MEGAPIXELS} megapixels and {LONGEST_SIDE} pixels a side."
             )
-        original = store.files.read(dossier.file_name)
+        original = dossier.picture(store)
         file = source.source_file(case, image, original)
         return cls(dossier, original, source.header_of(case, image, file), source.can_be_referred_to(file))
 

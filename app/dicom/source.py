@@ -30,7 +30,7 @@ UID_SHAPE = re.compile(r"[0-9.]{1,64}")
 
 def source_file(case: CaseView, image: ImageView, original: bytes) -> Dataset | None:
     """The original's header, if results belong in its study. They must never be filed under another patient."""
-    if image.media_type != MEDIA_TYPE:
+    if image.media_type != MEDIA_TYPE or image.is_slide:
         return None
     file = pydicom.dcmread(io.BytesIO(original), stop_before_pixels=True, force=True)
     return file if _is_of_patient(file, case) and UID_SHAPE.fullmatch(_bare(file, "StudyInstanceUID")) else None

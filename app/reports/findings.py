@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from app.cases.schemas import ImageView, State
-from app.diagnoses import LESION, MELANOMA, NEVUS, label_of
+from app.diagnoses import MELANOMA, NEVUS, label_of
 from app.reports import sections
 from app.reports.dossier import Dossier
 
@@ -61,7 +61,7 @@ def depicted_in(image: ImageView) -> str | None:
 
 def lesion_size(dossier: Dossier) -> tuple[float, float] | None:
     """The longest diameter in mm and the area in mm². A part of a lesion would be recorded as a smaller lesion."""
-    measures = dossier.measures if depicted_in(dossier.image) == LESION else None
+    measures = dossier.measures
     if measures and measures.longest_mm and measures.area_mm2 and not measures.runs_off_picture:
         return measures.longest_mm, measures.area_mm2
     return None

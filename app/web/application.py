@@ -1,5 +1,7 @@
 """Puts the service together."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from importlib.metadata import version
 
@@ -9,7 +11,6 @@ from fastapi.staticfiles import StaticFiles
 
 from app.accounts.single_sign_on import provider_in
 from app.cases.intake import Intake
-from app.imaging.limits import Limits
 from app.inference.assessor import Assessors
 from app.resources import resource_folder
 from app.settings import Settings
@@ -18,6 +19,7 @@ from app.web import api, pages, problems
 from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
+from app.worker import worker_for
 
 # Enough to decode and store one picture while another is in the networks; memory grows with it.
 PICTURES_AT_ONCE = 2
@@ -32,13 +34,21 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
     store = Store.open(settings)
     services = Services(
         store=store,
-        intake=Intake(store, assessors, Limits(settings.max_megabytes, settings.max_megapixels)),
+        intake=Intake(store, assessors, settings.limits),
         session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
         intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
+        slide_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
         provider=provider_in(settings),
     )
+
+    @asynccontextmanager
+    async def working(_: FastAPI) -> AsyncIterator[None]:
+        with worker_for(settings, store, assessors).running():
+            yield
+
     app = FastAPI(
+        lifespan=working,
         title="LesionLens",
         version=version("lesionlens"),
         description=DESCRIPTION,

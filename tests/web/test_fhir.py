@@ -108,6 +108,13 @@ def test_histology_without_a_model_has_no_answer(hospital):
     assert (components(bundle), "version" in part(bundle, "Device")) == ({}, False)
 
 
+def test_a_slide_has_a_report_without_an_answer_and_no_dicom(hospital):
+    case = hospital.upload(saved(lesion((2100, 300))), specimen="skin_histology").json()
+    bundle = bundle_of(hospital, case)
+    assert part(bundle, "Observation")["dataAbsentReason"]["coding"][0]["code"] == "temp-unknown"
+    assert "whole slide" in hospital.call("GET", f"/cases/{case['id']}/dicom.zip", 409)["detail"]
+
+
 def test_another_integration_finds_no_export(hospital, with_key, triaged):
     case, other = triaged("high"), with_key("other")
     for path in (f"/api/v1/cases/{case['id']}/{export}" for export in ("fhir", "dicom/sr", "dicom.zip")):

@@ -27,7 +27,7 @@ async def get_fhir(case_id: uuid.UUID, request: Request, caller: SignedIn, servi
         from app.reports.pdf import report_pdf
 
         dossier = open_dossier(services.database, caller, case_id)
-        original = services.store.files.read(dossier.file_name)
+        original = dossier.picture(services.store)
         bundle = case_bundle(
             dossier,
             pdf=report_pdf(dossier, original),
