@@ -108,6 +108,7 @@ def merge_patient(db: Session, caller: Caller, patient: Patient, merge: Merge) -
     if not is_same_name(patient.name, kept.name) or len({patient.birth_date, kept.birth_date} - {None}) > 1:
         raise ConflictError("The two have different names or birth dates. If they are one person, correct that first.")
     kept.name, kept.birth_date = kept.name or patient.name, kept.birth_date or patient.birth_date
+    kept.training_opt_out |= patient.training_opt_out
     taken = set(db.scalars(select(Lesion.reference).filter_by(patient_id=kept.id)))
     for lesion in db.scalars(select(Lesion).filter_by(patient_id=patient.id)).all():
         # Each record's "lesion 1" may be another mole, so they are kept apart.

@@ -1,6 +1,7 @@
 """Turns trained networks into a bundle: exported, checked, quantised where safe, and calibrated."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
@@ -41,6 +42,8 @@ class Run:
     samples: list[Sample]
     negatives: list[Negative]
     parent: Bundle | None
+    # Has the last word on the probabilities and thresholds, given the served readings of the validation split.
+    recalibrated: Callable[[BundleManifest, list[Reading]], BundleManifest] = lambda manifest, _: manifest
 
     @property
     def inherited_screen(self) -> Bundle | None:
@@ -62,6 +65,7 @@ def write_bundle(networks: nn.ModuleDict, run: Run, folder: Path) -> Bundle:
     for chosen in (names for count in range(len(by_size), -1, -1) for names in combinations(by_size, count)):
         served = [_mixed(*pair, chosen) for pair in zip(exact, small, strict=True)]
         manifest = _calibrated(served, validation, run, graphs, {name: ranges[name] for name in chosen})
+        manifest = run.recalibrated(manifest, served)
         outcomes = _outcomes(served, validation, manifest)
         if is_close_enough(outcomes, _outcomes(exact, validation, manifest)):
             break

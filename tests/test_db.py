@@ -4,14 +4,14 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from app.errors import SetupError
-from app.reviews.tables import Review
+from app.retraining.tables import Snapshot
 from app.settings import Settings
 from app.store import Store
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes():
     with Store.open(Settings()).database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Review.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), Snapshot.metadata) == []
 
 
 def test_sqlite_waits_for_the_disk():

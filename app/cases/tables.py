@@ -121,6 +121,7 @@ class StoredAssessment(Table):
     soft_mask: Mapped[bytes | None] = mapped_column(deferred=True)
     # For a slide, its heat map.
     evidence: Mapped[bytes | None] = mapped_column(deferred=True)
+    screen_distance: Mapped[float | None]
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -129,6 +130,7 @@ class StoredAssessment(Table):
             answer=result.assessment.model_dump(mode="json", exclude_none=True),
             soft_mask=result.mask.to_png() if result.mask else None,
             evidence=result.evidence_png,
+            screen_distance=result.screen_distance,
         )
 
 

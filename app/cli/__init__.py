@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import accounts, datasets, predicting, training
+from app.cli import accounts, datasets, models, predicting, retraining, training
 from app.errors import LesionLensError
 
 cli = typer.Typer(
@@ -33,6 +33,8 @@ cli.command()(predicting.predict)
 cli.command()(training.train)
 cli.command()(training.evaluate)
 cli.command()(training.experiments)
+cli.command()(retraining.retrain)
+cli.add_typer(models.models, name="models")
 cli.add_typer(datasets.data, name="data")
 cli.add_typer(accounts.keys, name="keys")
 cli.add_typer(accounts.users, name="users")

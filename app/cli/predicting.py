@@ -23,7 +23,7 @@ def predict(
     microns_per_pixel: Annotated[float | None, typer.Option(help="For histology; by default, the file's.")] = None,
 ) -> None:
     """Assess pictures and store nothing. Exits with 1 if a file could not be read."""
-    from app.inference.assessor import load_assessor
+    from app.cli.models import active_assessor
     from app.settings import read_settings
     from app.slides.files import assess_file
 
@@ -32,7 +32,7 @@ def predict(
         _check_mask_names(files, masks)
         masks.mkdir(parents=True, exist_ok=True)
     settings = read_settings()
-    assessor = load_assessor(settings.models_dir, specimen, device=settings.device)
+    assessor = active_assessor(settings, specimen)
     failed = False
     for file in files:
         try:

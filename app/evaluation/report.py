@@ -103,8 +103,8 @@ def build_report(outcomes: Outcomes, samples: list[Sample], version: str) -> Rep
             name: figures.with_intervals(outcomes, partial(figures.of_class, name=name)) for name in outcomes.classes
         },
         confusion=_confusion(outcomes),
-        curves={name: _curves(outcomes, columns) for name, columns in watched.items() if any(columns)},
-        reliability=_reliability(outcomes),
+        curves={name: curves_of(outcomes, columns) for name, columns in watched.items() if any(columns)},
+        reliability=reliability_of(outcomes),
         subgroups={trait: found for trait in TRAITS if (found := _subgroups(outcomes, samples, trait))},
     )
 
@@ -125,7 +125,7 @@ def _points(across: metrics.Values, up: metrics.Values) -> Points:
     return [(x, y) for x, y in points[kept].tolist()]
 
 
-def _curves(outcomes: Outcomes, columns: list[bool]) -> Curves:
+def curves_of(outcomes: Outcomes, columns: list[bool]) -> Curves:
     ranking = figures.ranking(outcomes, figures.as_observed(outcomes), columns)
     return Curves(
         roc=_points(ranking.false_alarm_rate, ranking.sensitivity),
@@ -133,7 +133,7 @@ def _curves(outcomes: Outcomes, columns: list[bool]) -> Curves:
     )
 
 
-def _reliability(outcomes: Outcomes) -> Points:
+def reliability_of(outcomes: Outcomes) -> Points:
     images, claimed, right = metrics.reliability(
         figures.as_observed(outcomes),
         outcomes.rows["probabilities"].max(axis=1),

@@ -1,6 +1,7 @@
 """The one path from a picture to an assessment."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,8 @@ class Result:
     assessment: Assessment
     mask: SoftMask | None = None
     evidence_png: bytes | None = None
+    # How unlike its training pictures the screen found this one.
+    screen_distance: float | None = None
 
 
 class Assessor:
@@ -42,7 +45,9 @@ class Assessor:
         self.decode_side = manifest.preprocessing.decode_side
 
     def assess(self, picture: Picture) -> Result:
-        return judge(self.networks.read(picture), self.bundle.manifest, self.bundle.version)
+        reading = self.networks.read(picture)
+        result = judge(reading, self.bundle.manifest, self.bundle.version)
+        return replace(result, screen_distance=reading.screen_scores.get("distance"))
 
 
 class MissingModel:
@@ -57,7 +62,7 @@ class MissingModel:
         return Result(Assessment(status=Status.DECLINED, reason=self.reason))
 
 
-Assessors = dict[Specimen, Assessor | MissingModel]
+Assessors = Mapping[Specimen, Assessor | MissingModel]
 
 
 def load_assessor(models_dir: Path, specimen: Specimen, *, device: Device) -> Assessor | MissingModel:

@@ -43,6 +43,11 @@ class PatientView(BaseModel):
     reference: str
     name: str | None
     birth_date: date | None
+    training_opt_out: bool
+
+
+class TrainingChoice(Typed):
+    opt_out: bool = Field(description="True keeps the patient's cases out of every later retraining.")
 
 
 class LesionView(BaseModel):

@@ -1,7 +1,7 @@
 import uuid
 from datetime import date
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import ForeignKey, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.db import Table
@@ -16,6 +16,7 @@ class Patient(Table):
     reference: Mapped[str]
     name: Mapped[str | None]
     birth_date: Mapped[date | None]
+    training_opt_out: Mapped[bool] = mapped_column(default=False, server_default=false())
     # The row stays after a merge, so that its reference still leads to the right person.
     merged_into_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey("patients.id"), index=True)
 

@@ -12,6 +12,8 @@ from fastapi.staticfiles import StaticFiles
 from app.accounts.single_sign_on import provider_in
 from app.cases.intake import Intake
 from app.inference.assessor import Assessors
+from app.registry.service import Registry
+from app.registry.serving import ActiveAssessors
 from app.resources import resource_folder
 from app.settings import Settings
 from app.store import Store
@@ -30,10 +32,13 @@ LesionLens supports a clinician's judgement. It is not a certified medical devic
 """
 
 
-def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
+def create_app(settings: Settings, installed: Assessors) -> FastAPI:
     store = Store.open(settings)
+    registry = Registry(store, settings.models_dir)
+    assessors = ActiveAssessors(registry, installed, device=settings.device)
     services = Services(
         store=store,
+        registry=registry,
         intake=Intake(store, assessors, settings.limits),
         session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
         intake_turns=CapacityLimiter(PICTURES_AT_ONCE),

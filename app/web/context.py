@@ -11,6 +11,7 @@ from app.accounts.roles import Caller, Role
 from app.cases.intake import Intake
 from app.db import Database
 from app.errors import ForbiddenError
+from app.registry.service import Registry
 from app.store import Store
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, slots=True)
 class Services:
     store: Store
+    registry: Registry
     intake: Intake
     session_idle_limit: timedelta
     # Heavy work waits for a turn on the event loop, where it holds none of the shared threads.

@@ -1,0 +1,1 @@
+"""How the served model is doing on this clinic's cases."""

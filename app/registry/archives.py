@@ -1,0 +1,66 @@
+"""A bundle as one ZIP file, to carry it between machines."""
+
+import re
+import uuid
+import zlib
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from pydantic import TypeAdapter, ValidationError
+
+from app.errors import BundleError, ConflictError, TooLargeError
+from app.inference.assessor import Assessor
+from app.inference.bundle import MANIFEST, Bundle
+from app.inference.runtime import Device
+from app.registry.service import Lineage, Registry, contents_of, lineage_of
+from app.registry.tables import Origin
+
+# The random ids of the patients that it was made from, so that none of them is taken for held out.
+LINEAGE = "patients.json"
+GRAPH = re.compile(r"\w+\.onnx")
+MOST_GIGABYTES = 4
+
+_lineage = TypeAdapter(Lineage)
+
+
+def export_bundle(registry: Registry, version: str, path: Path) -> None:
+    if path.exists():
+        raise ConflictError(f"{path} exists already.")
+    contents = contents_of(registry.bundle(version))
+    with registry.store.database.read() as db:
+        contents[LINEAGE] = _lineage.dump_json(lineage_of(db, version))
+    with ZipFile(path, "x") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+
+
+def import_bundle(registry: Registry, path: Path, *, device: Device) -> str:
+    """Takes an exported file or a bundle's folder, and returns its version."""
+    with registry.store.files.scratch_folder(f"import-{uuid.uuid4()}") as scratch:
+        folder = path if path.is_dir() else _unpacked(path, scratch)
+        bundle = Bundle.open(folder)
+        if not all(GRAPH.fullmatch(f"{name}.onnx") for name in bundle.manifest.graphs):
+            raise BundleError(f"{path} names a graph that lies outside it.")
+        Assessor(bundle, device=device)
+        try:
+            lineage = _lineage.validate_json((folder / LINEAGE).read_bytes()) if (folder / LINEAGE).exists() else {}
+        except ValidationError as error:
+            raise BundleError(f"{LINEAGE} in {path} is damaged.") from error
+        registry.register(bundle, Origin.IMPORTED, lineage)
+        return bundle.version
+
+
+def _unpacked(path: Path, folder: Path) -> Path:
+    try:
+        with ZipFile(path) as archive:
+            wanted = [
+                each
+                for each in archive.infolist()
+                if each.filename in (MANIFEST, LINEAGE) or GRAPH.fullmatch(each.filename)
+            ]
+            if sum(each.file_size for each in wanted) > MOST_GIGABYTES * 10**9:
+                raise TooLargeError(f"{path} unpacks to more than {MOST_GIGABYTES} GB.")
+            archive.extractall(folder, wanted)
+    except (BadZipFile, zlib.error, RuntimeError) as error:
+        raise BundleError(f"{path} is not an exported model, or is damaged.") from error
+    return folder
