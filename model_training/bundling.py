@@ -23,7 +23,7 @@ from model_training.data.datasets import PlainImages, TrainingEpoch
 from model_training.graphs import export_graph
 from model_training.ranges import measure_ranges
 from model_training.recipe import Recipe
-from model_training.screening import fit_screen, screen_limits
+from model_training.screening import screen_limits, write_screen
 
 CHECKED_IMAGES = 4
 RANGE_IMAGES = 128
@@ -84,8 +84,7 @@ def _export(networks: nn.ModuleDict, run: Run, folder: Path) -> dict[str, bytes]
     if run.inherited_screen:
         paths[SCREEN].write_bytes(run.inherited_screen.graph(SCREEN))
     else:
-        screen, scores = fit_screen(run.recipe, in_split(run.samples, Split.TRAIN), run.negatives)
-        export_graph(screen, scores, examples, paths[SCREEN])
+        write_screen(run.recipe, in_split(run.samples, Split.TRAIN), run.negatives, examples, paths[SCREEN])
     return {name: path.read_bytes() for name, path in paths.items()}
 
 

@@ -16,6 +16,7 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 
 from app.errors import BundleError
+from app.inference.quantisation import folded
 from app.inference.runtime import BATCH, INPUT, Graph
 
 OPSET = 20
@@ -41,7 +42,7 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     program = torch.onnx.export(
         module,
-        (examples[:1].repeat(2, 1, 1, 1),),
+        (torch.cat([examples[:1]] * 2),),
         input_names=[INPUT],
         output_names=made,
         dynamic_shapes=({0: BATCH},),
@@ -78,6 +79,18 @@ def _drop_debug_notes(model: onnx.ModelProto) -> None:
     parts: list[Any] = [model, graph, *nodes, *graph.node]
     for part in (*parts, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
+
+
+def in_four_bits(graph: bytes) -> onnx.ModelProto:
+    """For frozen weights only: they cannot be read back. The matrix products run in eight bits."""
+    # Left to configure logging itself, this import would print every library's notes.
+    logging.basicConfig()
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantiser = MatMulNBitsQuantizer(folded(graph), block_size=32, is_symmetric=True, accuracy_level=4)
+    quantiser.process()
+    model: onnx.ModelProto = quantiser.model.model
+    return model
 
 
 def check_against_pytorch(path: Path, module: nn.Module, output_names: list[str], examples: Tensor) -> float:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -15,32 +16,53 @@ from sklearn.linear_model import LogisticRegression
 
 from app.evaluation.outcomes import read_listed_picture
 from app.inference.bundle import ScreenLimit
+from app.inference.runtime import INPUT, Graph
 from app.manifest import Negative, Sample
 from app.progress import with_progress
 from model_training.data import drawn_negatives
 from model_training.data.augmentation import augmented
 from model_training.data.datasets import draw_chances
-from model_training.networks.screen import Screen, StageStatistics
+from model_training.graphs import export_graph, in_four_bits
+from model_training.networks.screen import ScreenEncoder, ScreenHead
 from model_training.recipe import Recipe
 
 DISTANCE = "distance"
 DRAWN = "drawn"
+FEATURES = "features"
 AUGMENTED_SHARE = 2 / 3
-BATCH_SIZE = 8
 SHRINKAGE = 0.05
 PROBE_REGULARISATION = 0.03
 # Chosen by leaving out one source at a time: tighter limits turn away other clinics' pictures.
-DISTANCE_QUANTILE, DOUBT_MARGIN, DECLINE_MARGIN = 0.99, 1.1, 1.25
-DOUBT_QUANTILE, DECLINE_QUANTILE = 0.995, 0.998
+DISTANCE_QUANTILE, DOUBT_FACTOR, DECLINE_FACTOR = 0.99, 1.1, 1.25
+PROBE_QUANTILE, LEAST_USUAL_LOG_ODDS, DOUBT_LOG_ODDS, DECLINE_LOG_ODDS = 0.995, -4, 1, 2
 
 Source = Callable[[Generator], Image.Image]
+Features = NDArray[np.float32]
 
 
-def fit_screen(recipe: Recipe, samples: list[Sample], negatives: list[Negative]) -> tuple[Screen, list[str]]:
-    """Returns the screen and the names of its scores."""
+def write_screen(
+    recipe: Recipe, samples: list[Sample], negatives: list[Negative], examples: torch.Tensor, path: Path
+) -> None:
+    """The head is fitted to the encoder as it is stored, in four bits, so that the rounding costs it nothing."""
+    export_graph(ScreenEncoder(recipe.screen), [FEATURES], examples, path)
+    encoder = in_four_bits(path.read_bytes())
+    right, wrong = _features_by_kind(Graph(encoder.SerializeToString(), device="cpu"), recipe, samples, negatives)
+    head = _fitted(right, list(wrong.values()))
+    export_graph(head, [DISTANCE, *wrong], torch.from_numpy(right[: len(examples)]), path)
+    _join(encoder, onnx.load(path), path)
+
+
+def _join(encoder: onnx.ModelProto, head: onnx.ModelProto, path: Path) -> None:
+    encoder = onnx.compose.add_prefix(encoder, "encoder/", rename_inputs=False, rename_outputs=False)
+    graph = onnx.compose.merge_graphs(encoder.graph, head.graph, [(FEATURES, INPUT)])
+    onnx.save(onnx.helper.make_model(graph, opset_imports=encoder.opset_import, ir_version=head.ir_version), path)
+
+
+def _features_by_kind(
+    encoder: Graph, recipe: Recipe, samples: list[Sample], negatives: list[Negative]
+) -> tuple[Features, dict[str, Features]]:
     random = np.random.default_rng(recipe.seed)
-    statistics = StageStatistics(recipe.screen).eval().requires_grad_(False)
-    measure = partial(_statistics_of, statistics=statistics, recipe=recipe, random=random)
+    measure = partial(_features_of, encoder=encoder, recipe=recipe, random=random)
 
     def file(path: Path) -> Source:
         return lambda _: read_listed_picture(path, recipe.preprocessing.decode_side).pixels
@@ -54,16 +76,16 @@ def fit_screen(recipe: Recipe, samples: list[Sample], negatives: list[Negative])
         f"is_{kind}": measure(_cycled(sources, recipe.screen.images // 3, random), f"Screen: {kind}")
         for kind, sources in kinds.items()
     }
-    return _fitted(statistics, right, list(wrong.values())), [DISTANCE, *wrong]
+    return right, wrong
 
 
 def _cycled(sources: list[Source], count: int, random: Generator) -> list[Source]:
     return [sources[index] for index in np.resize(random.permutation(len(sources)), count)]
 
 
-def _statistics_of(
-    sources: Sequence[Source], description: str, *, statistics: StageStatistics, recipe: Recipe, random: Generator
-) -> NDArray[np.float32]:
+def _features_of(
+    sources: Sequence[Source], description: str, *, encoder: Graph, recipe: Recipe, random: Generator
+) -> Features:
     """Both sides are augmented alike, so that no change of colour or grain marks a picture as wrong."""
     preprocessing = recipe.preprocessing
 
@@ -73,18 +95,14 @@ def _statistics_of(
         pair = (pixels, Image.new("L", pixels.size))
         return preprocessing.normalised(augmented(pair, recipe.data.augmentation, preprocessing, random)[0])
 
-    rows = []
-    for first in with_progress(range(0, len(sources), BATCH_SIZE), description):
-        images = torch.from_numpy(np.stack([view(source(random)) for source in sources[first : first + BATCH_SIZE]]))
-        rows.append(statistics(images.contiguous(memory_format=torch.channels_last)).numpy())
-    return np.concatenate(rows)
+    return np.stack([encoder.run(view(source(random)))[FEATURES] for source in with_progress(sources, description)])
 
 
-def _fitted(statistics: StageStatistics, right: NDArray[np.float32], wrong: list[NDArray[np.float32]]) -> Screen:
+def _fitted(right: Features, wrong: list[Features]) -> ScreenHead:
     centre, spread = right.mean(axis=0), right.std(axis=0)
     scale = spread + SHRINKAGE * spread.mean()
-    screen = Screen(statistics, torch.tensor(centre), torch.tensor(scale), len(wrong)).requires_grad_(False)
-    covariance = np.cov(((right - centre) / scale)[:, : screen.mean_count].T)
+    screen = ScreenHead(torch.tensor(centre), torch.tensor(scale), len(wrong)).requires_grad_(False)
+    covariance = np.cov(((right - centre) / scale)[:, screen.deep :].T)
     whitening = np.linalg.inv(np.linalg.cholesky(shrunk_covariance(covariance, SHRINKAGE)))
     screen.whitening.weight.copy_(torch.tensor(whitening))
     for row, kind in enumerate(wrong):
@@ -103,9 +121,10 @@ def screen_limits(validation_scores: list[dict[str, float]]) -> dict[str, Screen
     for name in validation_scores[0]:
         scores = [each[name] for each in validation_scores]
         if name == DISTANCE:
-            doubt, decline = np.quantile(scores, DISTANCE_QUANTILE) * np.array([DOUBT_MARGIN, DECLINE_MARGIN])
+            doubt, decline = np.quantile(scores, DISTANCE_QUANTILE) * np.array([DOUBT_FACTOR, DECLINE_FACTOR])
         else:
-            # Under zero, a probe itself takes the picture for the right kind.
-            doubt, decline = np.quantile(scores, [DOUBT_QUANTILE, DECLINE_QUANTILE]).clip(min=0)
+            usual = max(np.quantile(scores, PROBE_QUANTILE), LEAST_USUAL_LOG_ODDS)
+            # Over zero, the probe itself takes the picture for the wrong kind.
+            doubt, decline = np.clip(0, usual, usual + DOUBT_LOG_ODDS), usual + DECLINE_LOG_ODDS
         limits[name] = ScreenLimit(doubt=doubt, decline=decline)
     return limits

@@ -75,9 +75,10 @@ class TeacherConfig(BaseModel):
 class ScreenConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    encoder: str = Field("efficientnet_b0.ra_in1k", pattern="efficientnet")
+    encoder: str = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
-    input_size: PositiveInt = 160
+    blocks: int = Field(8, ge=2)
+    input_size: PositiveInt = 112
     # How many training pictures it is fitted to; each kind of negative gets a third as many.
     images: int = Field(3600, ge=12)
 

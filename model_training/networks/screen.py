@@ -6,43 +6,47 @@ Its encoder is frozen, so that fine-tuning the diagnosis never changes what is d
 import torch
 from torch import Tensor, nn
 
+from app.errors import RecipeError
 from model_training.networks.config import ScreenConfig
 from model_training.networks.layers import create_encoder, resized
 
 
-class StageStatistics(nn.Module):
-    """Each channel's mean and spread at every depth, from colour and grain up to objects."""
+class ScreenEncoder(nn.Module):
+    """The class token and the mean patch of a vision transformer: halfway, then at its last block that is kept."""
 
     def __init__(self, config: ScreenConfig) -> None:
         super().__init__()
         self.input_size = config.input_size
-        encoder = create_encoder(config.encoder, pretrained=config.pretrained)
-        self.stem = nn.Sequential(encoder.conv_stem, encoder.bn1)
-        self.stages = encoder.blocks
+        self.encoder = create_encoder(config.encoder, pretrained=config.pretrained, img_size=config.input_size)
+        if type(self.encoder).__name__ != "VisionTransformer" or len(self.encoder.blocks) < config.blocks:
+            raise RecipeError(f"screen.encoder must be a vision transformer of at least {config.blocks} blocks.")
+        self.depths = [config.blocks // 2 - 1, config.blocks - 1]
 
-    def forward(self, images: Tensor) -> Tensor:
-        features = self.stem(resized(images, self.input_size))
-        means, spreads = [], []
-        for stage in self.stages:
-            features = stage(features)
-            mean = features.mean((2, 3), keepdim=True)
-            means.append(mean.flatten(1))
-            spreads.append((features - mean).square().mean((2, 3)).sqrt())
-        return torch.cat(means + spreads, dim=1)
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        tokens = self.encoder.forward_intermediates(
+            resized(images, self.input_size),
+            self.depths,
+            return_prefix_tokens=True,
+            norm=True,
+            stop_early=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        return (torch.cat([part for patches, prefix in tokens for part in (prefix[:, 0], patches.mean(1))], dim=1),)
 
 
-class Screen(nn.Module):
+class ScreenHead(nn.Module):
     """A distance, which catches kinds of picture never seen, and a log-odds for each known kind."""
 
-    def __init__(self, statistics: StageStatistics, centre: Tensor, scale: Tensor, kinds: int) -> None:
+    def __init__(self, centre: Tensor, scale: Tensor, kinds: int) -> None:
         super().__init__()
-        self.statistics = statistics
         self.centre, self.scale = nn.Parameter(centre), nn.Parameter(scale)
-        self.mean_count = len(centre) // 2
-        self.whitening = nn.Linear(self.mean_count, self.mean_count, bias=False)
+        # The shallower half of the features tells cameras apart, which a distance must not.
+        self.deep = len(centre) // 2
+        self.whitening = nn.Linear(self.deep, self.deep, bias=False)
         self.probes = nn.Linear(len(centre), kinds)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        standard = (self.statistics(images) - self.centre) / self.scale
-        distance = self.whitening(standard[:, : self.mean_count]).square().mean(1).sqrt()
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+        standard = (features - self.centre) / self.scale
+        distance = self.whitening(standard[:, self.deep :]).square().mean(1).sqrt()
         return distance, *self.probes(standard).unbind(1)

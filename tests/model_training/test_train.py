@@ -23,7 +23,7 @@ image_size = 48
 data = {{ augmentation = "geometric", workers = 0 }}
 training = {{ epochs = {epochs}, images_per_epoch = 48, batch_size = 8, learning_rate = 5e-3, devices = {devices} }}
 loss = {{ distillation = 0.3, mask_weight = 5 }}
-screen = {{ encoder = "test_efficientnet", pretrained = false, input_size = 32, images = 96 }}
+screen = {{ encoder = "test_vit", pretrained = false, blocks = 2, input_size = 32, images = 96 }}
 dfm_resnet = {{ variant = "mdfm", encoder = "resnet10t" }}
 
 [stnet]
