@@ -12,6 +12,7 @@ from app.evaluation import challenges, figures, metrics
 from app.evaluation.figures import Figure
 from app.evaluation.outcomes import DECLINED, Outcomes, read_listed_picture, within_classes
 from app.inference.assessor import Assessor
+from app.inference.bundle import Bundle
 from app.manifest import TRAITS, Negative, Sample, Split, in_split, read_manifest
 from app.progress import with_progress
 from app.templating import render
@@ -66,10 +67,20 @@ class Report(BaseModel):
     def write(self, folder: Path) -> list[Path]:
         page = render("evaluation.html", report=self, labels=figures.LABELS, vocabulary=VOCABULARY[self.specimen])
         contents = {"html": page, "json": self.model_dump_json(indent=1)}
-        paths = [folder / f"{self.model_version}-{self.split}.{suffix}" for suffix in contents]
+        paths = [_path(folder, self.model_version, self.split, suffix) for suffix in contents]
         for path, content in zip(paths, contents.values(), strict=True):
             path.write_text(content, encoding="utf-8")
         return paths
+
+
+def _path(folder: Path, version: str, split: Split, suffix: str) -> Path:
+    return folder / f"{version}-{split}.{suffix}"
+
+
+def report_kept_with(bundle: Bundle) -> Report | None:
+    """The test report, if one was written into the bundle's folder."""
+    path = _path(bundle.folder, bundle.version, Split.TEST, "json")
+    return Report.model_validate_json(path.read_bytes()) if path.exists() else None
 
 
 def evaluate(
