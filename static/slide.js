@@ -3,6 +3,7 @@ import { alertOf } from "./api.js";
 
 const TILE_SIDE = 512;
 const POLL_MILLISECONDS = 1500;
+const DESERTED_MILLISECONDS = 10 * 60_000;
 const RULER_PIXELS = 140;
 const byId = (id) => document.getElementById(id);
 const stage = byId("slide");
@@ -75,9 +76,13 @@ for (const button of document.querySelectorAll("[data-zoom]")) {
 }
 
 let isTouched = false;
-for (const kind of ["input", "pointerdown", "wheel"]) document.addEventListener(kind, () => (isTouched = true));
+let lastSeen = Date.now();
+for (const kind of ["input", "pointerdown", "wheel"]) document.addEventListener(kind, () => (isTouched = true), true);
+for (const kind of ["keydown", "pointermove"]) document.addEventListener(kind, () => (lastSeen = Date.now()), true);
 
 async function follow() {
+  // Asking counts as activity, and would keep a deserted browser signed in.
+  if (Date.now() - lastSeen > DESERTED_MILLISECONDS) return setTimeout(follow, POLL_MILLISECONDS);
   const reply = await fetch(stage.dataset.case).catch(() => null);
   const { assessment, is_viewable } = reply?.ok ? (await reply.json()).images.find(({ id }) => id === stage.dataset.image) : {};
   const status = document.querySelector("#scanning [role=status]");

@@ -5,6 +5,7 @@ import pytest
 from app.diagnoses import Specimen
 from app.inference.assessor import Assessor, load_assessor
 from app.inference.bundle import Bundle, ScreenLimit
+from tests.histology import write_colon_bundle
 from tests.support import BUNDLE
 
 # Test files run side by side, and PyTorch's threads would only wait for each other.
@@ -46,6 +47,14 @@ def lenient_models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def lenient_assessors(lenient_models):
     return {specimen: load_assessor(lenient_models, specimen, device="cpu") for specimen in Specimen}
+
+
+@pytest.fixture(scope="session")
+def colon_models(lenient_models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("colon-models")
+    (folder / "dermoscopy").symlink_to(lenient_models / "dermoscopy")
+    write_colon_bundle(folder / "colorectal_histology")
+    return folder
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ class Intake:
         check_bytes = self.limits.check_slide_bytes if kind is ImageKind.HISTOLOGY else self.limits.check_bytes
         check_bytes(file.seek(0, io.SEEK_END))
         file.seek(0)
-        image.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        image.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         file.seek(0)
         if kind is ImageKind.HISTOLOGY:
             # Stored first, because OpenSlide reads only a file that has a path.

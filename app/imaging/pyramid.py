@@ -50,9 +50,9 @@ def files_to_read(original: Path, scratch: Path) -> list[Path]:
 
 def _open_tiff(path: Path) -> pyvips.Image:
     with _damage_reported():
-        image = pyvips.Image.tiffload(str(path), access="sequential", fail_on="truncated")
+        image = pyvips.Image.tiffload(str(path), access="sequential", fail_on="error")
         if image.get_typeof("orientation") and image.get("orientation") != 1:
-            return pyvips.Image.tiffload(str(path), fail_on="truncated").autorot()
+            return pyvips.Image.tiffload(str(path), fail_on="error").autorot()
         return image
 
 

@@ -30,9 +30,8 @@ TRIAGE_WORDS = {
 
 def triage_words(triage: Triage, specimen: Specimen) -> str:
     """Only a skin model's answer speaks of melanoma."""
-    return (
-        TRIAGE_WORDS[triage] if MELANOMA in VOCABULARY[specimen] else TRIAGE_WORDS[triage].replace(MELANOMA, "cancer")
-    )
+    words = TRIAGE_WORDS[triage]
+    return words if MELANOMA in VOCABULARY[specimen] else words.replace(MELANOMA, "cancer")
 
 
 def percent(share: float) -> str:
