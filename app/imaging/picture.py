@@ -139,12 +139,13 @@ def _upright(image: Image.Image, stored_size: tuple[int, int], media_type: str, 
     orientation, taken_at = _orientation(image), _taken_at(image)
     profile = image.info.get("icc_profile")
     pixels = opaque(image)
+    # Before reducing, so that the same pixels are averaged whichever way up they were stored.
+    if orientation in UPRIGHTING:
+        pixels = pixels.transpose(UPRIGHTING[orientation])
     if shortest_side and (halvings := (min(pixels.size) // shortest_side).bit_length() - 1) > 0:
         pixels = pixels.reduce(2**halvings)
     transform = to_srgb(profile, pixels.mode) if profile else None
     pixels = transform.apply(pixels) if transform else pixels.convert("RGB")
-    if orientation in UPRIGHTING:
-        pixels = pixels.transpose(UPRIGHTING[orientation])
     pixels.info = {}
     size = (height, width) if orientation in SIDEWAYS else (width, height)
     return Picture(pixels, size, orientation, media_type, taken_at)

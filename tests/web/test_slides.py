@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+import uuid
 
 import httpx
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from sqlalchemy import select, update
 
+from app.accounts.roles import Role
 from app.cases import scanning
 from app.cases.tables import ScannedTiles, StoredAssessment
 from app.db import now
@@ -53,14 +55,28 @@ FILES = {
 }
 
 
-@pytest.fixture
+OWN_APP = pytest.mark.parametrize("app", [{}], indirect=True, ids=[""])
+
+
+@pytest.fixture(scope="module")
 def assessors(lenient_assessors, colon_models):
     return lenient_assessors | {COLON: load_assessor(colon_models, COLON, device="cpu")}
 
 
+@pytest.fixture(scope="module")
+def shared_app(assessors, tmp_path_factory):
+    return create_app(Settings(data_dir=tmp_path_factory.mktemp("data")), assessors)
+
+
 @pytest.fixture
-def app(assessors, request):
-    return create_app(Settings(**getattr(request, "param", {})), assessors)
+def app(assessors, shared_app, request):
+    """Building one takes longer than most of these tests, so only a test that gives settings has its own."""
+    return create_app(Settings(**request.param), assessors) if hasattr(request, "param") else shared_app
+
+
+@pytest.fixture
+def reader(with_key):
+    return with_key(f"Reader {uuid.uuid4()}", Role.CLINICIAN)
 
 
 @pytest.fixture
@@ -145,6 +161,7 @@ def test_a_tumour_in_the_last_part_tile_is_found(scanned):
     assert top_corner(scanned(tiff(slide))) == (slide.width - TILE, TILE)
 
 
+@OWN_APP
 def test_a_wide_slide_with_one_level_gets_more_and_its_tiles_stay_in_place(scanned, hospital, data_dir):
     wide = Image.new("RGB", (141 * TILE, 8 * TILE), GLASS)
     wide.paste(SECTION, (124 * TILE, 0))
@@ -204,7 +221,7 @@ def test_a_slide_without_a_plausible_scale_is_kept_and_asks_for_one(scanned, hos
 def test_a_declined_slide_can_still_be_seen_and_signed(scanned, doctor, content, specimen, code):
     case = scanned(content, specimen)
     assert (case["assessment"]["status"], case["assessment"]["reason"]["code"]) == ("declined", code)
-    assert doctor.listed(triage="declined") == [case["id"]]
+    assert case["id"] in doctor.listed(triage="declined")
     assert max(picture(doctor, case, "slide/tiles/8/0/0").size) in range(129, 257)
     doctor.sign(case, "other", other_text="Scar", other_nature="benign")
 
@@ -258,7 +275,7 @@ def test_a_pending_slide_has_a_page_and_a_report_and_outranks_a_reassuring_field
 
 
 def test_dicom_slides_of_one_series_stay_apart(scanned, hospital):
-    first, _ = scanned(FILES["DICOM WSI"]), scanned(dicom_wsi(stained((1024, 640), PURPLE)))
+    first, _ = scanned(FILES["DICOM WSI"]), scanned(dicom_wsi(stained((896, 128), PURPLE)))
     assert difference(picture(hospital, first, "image"), SECTION) < 3
 
 
@@ -281,12 +298,13 @@ def test_an_interrupted_scan_goes_on_where_it_was_unless_the_model_changed(
     assert hospital.case(case)["assessment"]["progress"] == 32 / 80
     if new_model:
         write_colon_bundle(tmp_path / COLON, licence="Another")
-        assessors[COLON] = load_assessor(tmp_path, COLON, device="cpu")
+        monkeypatch.setitem(assessors, COLON, load_assessor(tmp_path, COLON, device="cpu"))
     work()
     assert read[40:] == list(range(0 if new_model else 32, 80))
     assert hospital.case(case)["assessment"]["slide"]["scored_tiles"] == 80
 
 
+@OWN_APP
 def test_a_slide_outlives_a_kill_and_gets_one_result(colon_models, monkeypatch, store, hospital):
     monkeypatch.setenv("LESIONLENS_MODELS_DIR", str(colon_models))
     monkeypatch.setenv("LESIONLENS_JOB_LEASE_SECONDS", "0.5")
@@ -298,8 +316,8 @@ def test_a_slide_outlives_a_kill_and_gets_one_result(colon_models, monkeypatch, 
             wait_for(lambda: db.rollback() or db.scalar(select(ScannedTiles.id)))
     with store.database.read() as db:
         assert [answer["status"] for answer in db.scalars(select(StoredAssessment.answer))] == ["pending"]
-    with serving() as server, httpx.Client(base_url=server.url, headers=headers) as client:
-        slide = wait_for(lambda: client.get(path).json()["assessment"].get("slide"))
+    with hospital:
+        slide = wait_for(lambda: hospital.get(path).json()["assessment"].get("slide"))
     with store.database.read() as db:
         assert sorted(answer["status"] for answer in db.scalars(select(StoredAssessment.answer))) == [
             "assessed",
@@ -313,6 +331,7 @@ def test_a_store_that_is_no_folder_serves_slides_too(scanned):
     assert top_corner(scanned(FILES["plain TIFF"])) == TUMOUR
 
 
+@OWN_APP
 def test_a_slide_whose_file_is_away_waits_and_then_heals(hospital, store, work, data_dir):
     case = hospital.upload(FILES["SVS"], specimen=COLON).json()
     (data_dir / "files").rename(data_dir / "away")
