@@ -8,11 +8,13 @@ const RULER_PIXELS = 140;
 const byId = (id) => document.getElementById(id);
 const stage = byId("slide");
 const [width, height, microns] = ["width", "height", "microns"].map((name) => Number(stage.dataset[name]));
+// OpenSeadragon adds an inline style, which the page's policy forbids, unless it finds this inert one.
+document.head.appendChild(document.createElementNS(null, "style")).setAttribute("data-openseadragon-mobile-css", "");
 const viewer = OpenSeadragon({
   element: stage,
   drawer: "canvas",
   showNavigationControl: false,
-  showNavigator: stage.clientWidth > 600,
+  showNavigator: true,
   maxZoomPixelRatio: 4,
   // The server draws two at a time, and requests that wait in line cannot be withdrawn.
   imageLoaderLimit: 4,

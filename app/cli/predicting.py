@@ -83,7 +83,7 @@ def _in_words(assessment: "Assessment", specimen: Specimen) -> str:
     warnings = [warning.message for warning in assessment.warnings or []]
     if slide := assessment.slide:
         top = slide.regions[0]
-        highest = f"the highest, {top.malignancy:.2f}, is at x {top.x}, y {top.y}"
+        highest = f"the highest, {percent(top.malignancy)}, is at x {top.x}, y {top.y}"
         return " ".join([f"{slide.scored_tiles} tiles scored; {highest}.", *warnings])
     if not (assessment.triage and assessment.diagnosis) or assessment.malignancy is None:
         return f"Not assessed. {assessment.reason and assessment.reason.message}"

@@ -8,6 +8,7 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import encaps, uid
+from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 
@@ -20,6 +21,13 @@ DECODED_BY_PILLOW = (*uid.JPEGTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 
 def open_dicom(content: bytes, limits: Limits) -> tuple[Image.Image, datetime | None, float | None]:
     """The picture, when it was taken, and its millimetres per pixel."""
+    try:
+        return _open(content, limits)
+    except (BytesLengthException, InvalidDicomError) as error:
+        raise ValueError("The DICOM file cannot be parsed.") from error
+
+
+def _open(content: bytes, limits: Limits) -> tuple[Image.Image, datetime | None, float | None]:
     dataset = pydicom.dcmread(io.BytesIO(content), force=True)
     if "PixelData" not in dataset:
         raise InvalidInputError("The DICOM file holds no picture, or is cut short.")

@@ -7,6 +7,7 @@ from app.errors import TooLargeError
 MEGA = 1_000_000
 GIGA = 1_000_000_000
 LONGEST_SLIDE_SIDE = 1_000_000
+MOST_PIXELS_PER_BYTE = 1000
 MICRONS_PER_MM = 1000
 # Per pixel: what a microscope or a scanner can give.
 FINEST_MICRONS, COARSEST_MICRONS = 0.02, 5
@@ -36,7 +37,11 @@ class Limits:
                 f"and of {self.megabytes:g} MB for any other picture."
             )
 
-    def check_slide_pixels(self, width: int, height: int) -> None:
+    def check_slide(self, width: int, height: int, file_bytes: int) -> None:
+        self.check_slide_bytes(file_bytes)
+        # Too small a file to be a scan of that size, so it gets no more room than a photograph.
+        if width * height > file_bytes * MOST_PIXELS_PER_BYTE:
+            self.check_pixels(width, height)
         if width * height > self.slide_gigapixels * GIGA or max(width, height) > LONGEST_SLIDE_SIDE:
             raise TooLargeError(
                 f"The slide is {width} x {height} pixels; the limits are {self.slide_gigapixels:g} gigapixels, "

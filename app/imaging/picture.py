@@ -145,7 +145,11 @@ def _upright(image: Image.Image, stored_size: tuple[int, int], media_type: str, 
     if shortest_side and (halvings := (min(pixels.size) // shortest_side).bit_length() - 1) > 0:
         pixels = pixels.reduce(2**halvings)
     transform = to_srgb(profile, pixels.mode) if profile else None
-    pixels = transform.apply(pixels) if transform else pixels.convert("RGB")
+    if transform:
+        pixels = transform.apply(pixels)
+    # Converting copies, which also parts the pixels from their file and its tags.
+    elif pixels.mode != "RGB" or pixels.format:
+        pixels = pixels.convert("RGB")
     pixels.info = {}
     size = (height, width) if orientation in SIDEWAYS else (width, height)
     return Picture(pixels, size, orientation, media_type, taken_at)

@@ -1,11 +1,12 @@
 """Writes the tiled, many-level copy that a large picture needs before it can be read a region at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyvips
+from PIL import Image
 
 from app.errors import DamagedImageError, InvalidInputError, UnavailableError
 from app.imaging.limits import MICRONS_PER_MM, NO_LIMITS
@@ -38,13 +39,9 @@ def files_to_read(original: Path, scratch: Path) -> list[Path]:
         slide = Slide(original)
         if slide.is_quick_to_zoom:
             return [original]
-        _save(_reduced(slide, scratch / "reduced"), copy)
+        _save(_reduced(slide, scratch), copy)
         return [original, copy]
-    if is_tiff(original):
-        _save(_in_colour(_open_tiff(original)), copy)
-    else:
-        pixels = read_picture_file(original, limits=NO_LIMITS).pixels
-        _save(pyvips.Image.new_from_memory(pixels.tobytes(), *pixels.size, 3, "uchar"), copy)
+    _save(_in_colour(_open_tiff(original)) if is_tiff(original) else _decoded(original, scratch), copy)
     return [copy]
 
 
@@ -65,14 +62,26 @@ def _in_colour(image: pyvips.Image) -> pyvips.Image:
         return (image[:4].flatten(background=255) if image.bands > 3 else image).cast("uchar")
 
 
-def _reduced(slide: Slide, raw: Path) -> pyvips.Image:
+def _reduced(slide: Slide, scratch: Path) -> pyvips.Image:
     width, height = (math.ceil(side / REDUCTION) for side in slide.size)
     step = slide.size[1] / height
-    with raw.open("wb") as file:
-        for top in range(0, height, BAND_ROWS):
-            rows = min(BAND_ROWS, height - top)
-            file.write(slide.region((0, top * step, slide.size[0], (top + rows) * step), (width, rows)).tobytes())
-    return pyvips.Image.rawload(str(raw), width, height, 3)
+
+    def band(top: int, bottom: int) -> Image.Image:
+        return slide.region((0, top * step, slide.size[0], bottom * step), (width, bottom - top))
+
+    return _by_way_of_disk(band, (width, height), scratch)
+
+
+def _decoded(path: Path, scratch: Path) -> pyvips.Image:
+    pixels = read_picture_file(path, limits=NO_LIMITS).pixels
+    return _by_way_of_disk(lambda top, bottom: pixels.crop((0, top, pixels.width, bottom)), pixels.size, scratch)
+
+
+def _by_way_of_disk(band: Callable[[int, int], Image.Image], size: Size, scratch: Path) -> pyvips.Image:
+    """So that handing the pixels to libvips takes no second copy in memory."""
+    with (raw := scratch / "raw").open("wb") as file:
+        file.writelines(band(top, min(top + BAND_ROWS, size[1])).tobytes() for top in range(0, size[1], BAND_ROWS))
+    return pyvips.Image.rawload(str(raw), *size, 3)
 
 
 def _save(image: pyvips.Image, path: Path) -> None:

@@ -55,10 +55,11 @@ class Slide:
     def __init__(self, *paths: Path) -> None:
         with _damage_reported():
             files = [openslide.OpenSlide(path) for path in paths]
-            profile = files[0].color_profile
+            # As bytes, so that a damaged profile is passed over as it is in any other picture.
+            profile = files[0].read_region((0, 0), 0, (1, 1)).info.get("icc_profile")
             self.properties = dict(files[0].properties)
         self.size: Size = files[0].dimensions
-        self._to_srgb = to_srgb(profile.tobytes(), "RGB") if profile else None
+        self._to_srgb = to_srgb(profile, "RGB") if profile else None
         levels = [
             _Level(downsample * max(self.size) / max(file.dimensions), file, number)
             for file in files
@@ -117,6 +118,5 @@ class Slide:
 def _damage_reported() -> Iterator[None]:
     try:
         yield
-    # Pillow raises OSError for a colour profile that it cannot read.
-    except (openslide.OpenSlideError, OSError) as error:
+    except openslide.OpenSlideError as error:
         raise DamagedImageError(DAMAGED) from error

@@ -35,8 +35,7 @@ def open_histology(
         header, is_scanned = found
         mm_per_pixel = mm_per_pixel or header.mm_per_pixel
         if is_scanned or not _is_one_field(header.size, mm_per_pixel, assessor):
-            limits.check_slide_bytes(path.stat().st_size)
-            limits.check_slide_pixels(*header.size)
+            limits.check_slide(*header.size, path.stat().st_size)
             return replace(header, mm_per_pixel=mm_per_pixel)
     picture = read_picture_file(path, shortest_side=assessor.decode_side, limits=limits)
     mm_per_pixel = mm_per_pixel or _plausible((picture.mm_per_pixel or 0) * MICRONS_PER_MM)

@@ -55,6 +55,7 @@ FILES = {
 }
 
 
+CLAIMS_A_BILLION = saved(Image.new("RGB", (99, 99)), "TIFF").replace(b"\1\0\0\0c\0", b"\1\0\0\0\0\x7d")
 OWN_APP = pytest.mark.parametrize("app", [{}], indirect=True, ids=[""])
 
 
@@ -361,6 +362,11 @@ def test_a_slide_that_is_cut_short_gets_no_findings(hospital, work, kind):
     assert "cut short" in cause
 
 
+def test_a_damaged_profile_is_passed_over_and_a_damaged_dicom_header_is_refused(scanned, hospital):
+    assert top_corner(scanned(FILES["DICOM WSI"].replace(b"acsp", b"????"))) == TUMOUR
+    assert hospital.upload(FILES["DICOM WSI"].replace(b"UL\4", b"UL\7", 1)).json()["code"] == "damaged_image"
+
+
 def test_a_file_that_names_other_files_is_not_opened(hospital):
     reply = hospital.upload(b"[Virtual Microscope Specimen]\nNoJpegColumns=1\nNoJpegRows=1\n", specimen=COLON)
     assert reply.json()["code"] == "not_an_image"
@@ -371,6 +377,7 @@ def test_a_file_that_names_other_files_is_not_opened(hospital):
     [
         pytest.param({"max_slide_gigabytes": 0.001}, tiff(SECTION), COLON, "0.001 GB", id="slide bytes"),
         pytest.param({"max_slide_gigapixels": 0.0001}, FILES["SVS"], COLON, "0.0001 gigapixels", id="slide pixels"),
+        pytest.param({}, CLAIMS_A_BILLION, COLON, "32000 x 32000 pixels; the limit is 120", id="empty claim"),
         pytest.param({"max_megabytes": 1}, saved(SECTION, "BMP"), COLON, "1 MB", id="no slide format"),
         pytest.param({"max_megabytes": 1}, tiff(SECTION), "dermoscopy", "1 MB", id="no slide specimen"),
     ],
