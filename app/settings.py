@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import Field, PositiveFloat, ValidationError, field_validator
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import SetupError
@@ -28,6 +28,14 @@ class Settings(BaseSettings):
     max_slide_gigabytes: PositiveFloat = 8
     max_slide_gigapixels: PositiveFloat = 50
     session_idle_minutes: PositiveFloat = 60
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "openid profile"
+    oidc_groups_claim: str = "groups"
+    oidc_admin_group: str | None = None
+    oidc_clinician_group: str | None = None
+    oidc_always_ask: bool = True
     job_lease_seconds: PositiveFloat = 20
 
     @property

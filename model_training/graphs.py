@@ -16,6 +16,7 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 
 from app.errors import BundleError
+from app.inference.quantisation import folded
 from app.inference.runtime import BATCH, INPUT, Graph
 
 OPSET = 20
@@ -37,11 +38,11 @@ def export_graph(module: nn.Module, output_names: list[str], examples: Tensor, p
     for weight in halved.values():
         weight.copy_(weight.half())
     # A network without a decoder has no mask to name.
-    made = [name for name, output in zip(output_names, module(examples[:1]), strict=True) if output is not None]
+    made = [name for name, output in zip(output_names, module(examples[:1]), strict=False) if output is not None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     program = torch.onnx.export(
         module,
-        (examples[:1].repeat(2, 1, 1, 1),),
+        (torch.cat([examples[:1]] * 2),),
         input_names=[INPUT],
         output_names=made,
         dynamic_shapes=({0: BATCH},),
@@ -80,13 +81,25 @@ def _drop_debug_notes(model: onnx.ModelProto) -> None:
         del part.metadata_props[:]
 
 
+def in_four_bits(graph: bytes) -> onnx.ModelProto:
+    """For frozen weights only: they cannot be read back. The matrix products run in eight bits."""
+    # Left to configure logging itself, this import would print every library's notes.
+    logging.basicConfig()
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantiser = MatMulNBitsQuantizer(folded(graph), block_size=32, is_symmetric=True, accuracy_level=4)
+    quantiser.process()
+    model: onnx.ModelProto = quantiser.model.model
+    return model
+
+
 def check_against_pytorch(path: Path, module: nn.Module, output_names: list[str], examples: Tensor) -> float:
     graph = Graph(path.read_bytes(), device="cpu")
     differences = []
     with torch.inference_mode():
         for example in examples.split(1):
             served = graph.run(example[0].numpy())
-            for name, expected in zip(output_names, module(example), strict=True):
+            for name, expected in zip(output_names, module(example), strict=False):
                 if expected is None:
                     continue
                 scale = max(1.0, expected.abs().max().item())

@@ -9,6 +9,7 @@ from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from app.accounts.single_sign_on import provider_in
 from app.cases.intake import Intake
 from app.inference.assessor import Assessors
 from app.resources import resource_folder
@@ -38,6 +39,7 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
         intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
         slide_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
+        provider=provider_in(settings),
     )
 
     @asynccontextmanager

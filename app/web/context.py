@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
@@ -12,6 +12,9 @@ from app.cases.intake import Intake
 from app.db import Database
 from app.errors import ForbiddenError
 from app.store import Store
+
+if TYPE_CHECKING:
+    from app.accounts.provider import Provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,7 @@ class Services:
     intake_turns: CapacityLimiter
     slide_turns: CapacityLimiter
     drawing_turns: CapacityLimiter
+    provider: "Provider | None"
 
     @property
     def database(self) -> Database:
