@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pydicom
 import pypdfium2
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
@@ -51,6 +52,14 @@ def lesion(size=(600, 450), centre=(0.4, 0.45), colour=(105, 62, 42), seed=0):
 def saved(image, kind="JPEG", **options):
     file = io.BytesIO()
     image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def as_dicom(levels, colours="RGB", bits=8):
+    dataset, file = pydicom.Dataset(), io.BytesIO()
+    dataset.SOPClassUID = pydicom.uid.DermoscopicPhotographyImageStorage
+    dataset.set_pixel_data(levels, colours, bits)
+    dataset.save_as(file, enforce_file_format=True)
     return file.getvalue()
 
 

@@ -23,7 +23,7 @@ texture_encoder = "test_resnet"
 shape_encoder = "test_resnet"
 pretrained = false
 shape_stages = 2
-deformable_stages = [2]
+deformable_stages = []
 decoder_widths = [8]
 """
 COLOURS = {"melanoma": PURPLE, "nevus": PINK}

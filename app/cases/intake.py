@@ -2,8 +2,9 @@
 
 import hashlib
 import io
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,10 +19,11 @@ from app.cases.schemas import CaseDetails, CaseView, Findings, ImageDetails, Ima
 from app.cases.service import full_view, get_case_to_change, last_location
 from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.diagnoses import SPECIMEN_LABELS, Specimen
-from app.errors import InvalidInputError
+from app.errors import InvalidInputError, TooLargeError
 from app.imaging.limits import Limits
 from app.imaging.picture import Picture, read_picture
 from app.imaging.renditions import blank_thumbnail, thumbnail_of
+from app.imaging.slide import SIGNATURE, SIGNATURE_BYTES
 from app.inference.assessor import Assessors
 from app.slides.opening import SlideHeader, assess_field, open_histology
 from app.store import Store
@@ -69,12 +71,8 @@ class Intake:
             raise InvalidInputError(f"A {SPECIMEN_LABELS[specimen]} case cannot hold a {kind} picture.")
         image = CaseImage(id=uuid.uuid4(), kind=kind, slide_files=[], assessments=[])
         assessor, files = self.assessors[specimen], self.store.files
-        check_bytes = self.limits.check_slide_bytes if kind is ImageKind.HISTOLOGY else self.limits.check_bytes
-        check_bytes(file.seek(0, io.SEEK_END))
-        file.seek(0)
-        image.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        file.seek(0)
         if kind is ImageKind.HISTOLOGY:
+            image.sha256 = _digest(file, self.limits.check_slide_bytes)
             # Stored first, because OpenSlide reads only a file that has a path.
             with files.adding(image.file_name, file):
                 opened = open_histology(files.local_path(image.file_name), assessor, self.limits, about.scale)
@@ -83,13 +81,35 @@ class Intake:
                     image.assessments.append(StoredAssessment.of(assess_field(opened, assessor)))
                 yield image, opened.taken_at if isinstance(opened, Picture) else None
         else:
-            content = file.read()
-            picture = read_picture(content, shortest_side=assessor.decode_side, limits=self.limits)
+            with _slide_suggested(file):
+                image.sha256, content = _digest(file, self.limits.check_bytes), file.read()
+                picture = read_picture(content, shortest_side=assessor.decode_side, limits=self.limits)
             _describe(image, picture, about.scale or picture.mm_per_pixel)
             if kind is scored:
                 image.assessments.append(StoredAssessment.of(assessor.assess(picture)))
             with files.adding(image.file_name, content):
                 yield image, picture.taken_at
+
+
+def _digest(file: BinaryIO, check_bytes: Callable[[int], None]) -> str:
+    """Leaves the file at its start."""
+    check_bytes(file.seek(0, io.SEEK_END))
+    file.seek(0)
+    digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    file.seek(0)
+    return digest
+
+
+@contextmanager
+def _slide_suggested(file: BinaryIO) -> Iterator[None]:
+    """The specimen is dermoscopy unless one is named, which is easy to forget."""
+    try:
+        yield
+    except TooLargeError as error:
+        file.seek(0)
+        if re.match(SIGNATURE, file.read(SIGNATURE_BYTES)):
+            raise TooLargeError(f"{error} If it is a slide, name its specimen.") from error
+        raise
 
 
 def _describe(image: CaseImage, opened: Picture | SlideHeader, mm_per_pixel: float | None) -> None:

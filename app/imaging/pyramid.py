@@ -11,7 +11,7 @@ from PIL import Image
 from app.errors import DamagedImageError, InvalidInputError, UnavailableError
 from app.imaging.limits import MICRONS_PER_MM, NO_LIMITS
 from app.imaging.picture import read_picture_file
-from app.imaging.slide import DAMAGED, Size, Slide, vendor_of
+from app.imaging.slide import DAMAGED, SIGNATURE_BYTES, Size, Slide, vendor_of
 
 REDUCTION = 8
 BAND_ROWS = 128
@@ -22,7 +22,9 @@ pyvips.cache_set_max(0)
 
 def is_tiff(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(2) in (b"II", b"MM")
+        start = file.read(SIGNATURE_BYTES)
+    # A DICOM file's preamble may be a TIFF header.
+    return start[:2] in (b"II", b"MM") and not start.endswith(b"DICM")
 
 
 def tiff_header(path: Path) -> tuple[Size, float | None]:

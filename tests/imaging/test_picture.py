@@ -4,7 +4,6 @@ import struct
 import zlib
 
 import numpy as np
-import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,18 +11,10 @@ from PIL import ExifTags, Image, ImageOps
 
 from app.errors import DamagedImageError, InvalidInputError, NotAnImageError, TooLargeError
 from app.imaging.picture import read_picture
-from tests.support import DATA, lesion, lesionlens, needs_data, rows_of, saved
+from tests.support import DATA, as_dicom, lesion, lesionlens, needs_data, rows_of, saved
 
 PICTURE = lesion((120, 90), centre=(0.3, 0.3))
 KINDS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000", "HEIF"]
-
-
-def as_dicom(levels, colours="RGB", bits=8):
-    dataset, file = pydicom.Dataset(), io.BytesIO()
-    dataset.SOPClassUID = pydicom.uid.DermoscopicPhotographyImageStorage
-    dataset.set_pixel_data(levels, colours, bits)
-    dataset.save_as(file, enforce_file_format=True)
-    return file.getvalue()
 
 
 FILES = {kind: saved(PICTURE, kind) for kind in KINDS} | {"DICOM": as_dicom(np.asarray(PICTURE))}

@@ -39,7 +39,7 @@ from tests.histology import (
     tiff,
     write_colon_bundle,
 )
-from tests.support import DATA, dice, needs_data, pdf_text, saved, serving, wait_for
+from tests.support import DATA, as_dicom, dice, needs_data, pdf_text, saved, serving, wait_for
 
 SECTION = section()
 TUMOUR = (7 * TILE, 3 * TILE)
@@ -238,6 +238,11 @@ def test_a_single_field_is_assessed_at_once_in_words_that_fit_the_colon(hospital
     reader.sign(case, "melanoma", status=422)
 
 
+def test_a_dicom_field_with_a_tiff_preamble_is_read_as_dicom(hospital):
+    content = b"II*\0" + as_dicom(np.asarray(stained((64, 64), PINK)))[4:]
+    assert hospital.new_case(content, specimen=COLON)["assessment"]["diagnosis"] == "normal"
+
+
 def test_the_colon_model_never_answers_for_skin(hospital):
     assessment = hospital.new_case(saved(stained((64, 64), PURPLE)), specimen="skin_histology")["assessment"]
     assert (assessment["status"], assessment["reason"]["code"]) == ("declined", "no_model")
@@ -379,7 +384,9 @@ def test_a_file_that_names_other_files_is_not_opened(hospital):
         pytest.param({"max_slide_gigapixels": 0.0001}, FILES["SVS"], COLON, "0.0001 gigapixels", id="slide pixels"),
         pytest.param({}, CLAIMS_A_BILLION, COLON, "32000 x 32000 pixels; the limit is 120", id="empty claim"),
         pytest.param({"max_megabytes": 1}, saved(SECTION, "BMP"), COLON, "1 MB", id="no slide format"),
-        pytest.param({"max_megabytes": 1}, tiff(SECTION), "dermoscopy", "1 MB", id="no slide specimen"),
+        pytest.param(
+            {"max_megabytes": 1}, tiff(SECTION), "dermoscopy", "1 MB. If it is a slide", id="no slide specimen"
+        ),
     ],
     indirect=["app"],
 )
