@@ -1,5 +1,7 @@
 """Making accounts and keys, and finding the account behind a key."""
 
+from datetime import timedelta
+
 from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
@@ -7,7 +9,8 @@ from app.accounts.passwords import hash_password
 from app.accounts.roles import Caller, Role
 from app.accounts.tables import Account, ApiKey, BrowserSession, SetupLink, SignInAttempt
 from app.accounts.tokens import find_secret, hashed, new_token
-from app.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError
+from app.db import now
+from app.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError, NotSignedInError
 from app.typed_text import tidied
 
 KEY_PREFIX = "llk_"
@@ -40,7 +43,7 @@ def create_account(db: Session, *, name: str, role: Role, password: str | None) 
 
 def set_password(db: Session, *, name: str, password: str) -> None:
     """Also ends the account's sessions, and lifts any wait that failed attempts have caused."""
-    account = _named(db, name)
+    account = account_named(db, name)
     if account.role == Role.INTEGRATION:
         raise ConflictError(f"{account.name} is an integration, which uses keys and has no password.")
     check_is_local(account)
@@ -49,14 +52,15 @@ def set_password(db: Session, *, name: str, password: str) -> None:
     db.execute(delete(SignInAttempt).where(SignInAttempt.login_hash == hashed(account.login)))
 
 
-def create_key(db: Session, *, name: str, role: Role) -> str:
+def create_key(db: Session, *, name: str, role: Role, days: int | None = None) -> str:
     """Makes the account too, if there is none of that name."""
     account = find_account(db, name) or create_account(db, name=name, role=role, password=None)
     if account.role != role:
         raise ConflictError(f"The account {account.name} has the role {account.role}, not {role}.")
     check_is_local(account)
     key = KEY_PREFIX + new_token()
-    db.add(ApiKey(account_id=account.id, token_hash=hashed(key)))
+    expires_at = now() + timedelta(days=days) if days else None
+    db.add(ApiKey(account_id=account.id, token_hash=hashed(key), expires_at=expires_at))
     return key
 
 
@@ -69,15 +73,23 @@ def check_is_local(account: Account) -> None:
 
 
 def revoke_keys(db: Session, *, name: str) -> int:
-    keys = db.scalars(select(ApiKey).where(ApiKey.account_id == _named(db, name).id)).all()
+    keys = db.scalars(select(ApiKey).where(ApiKey.account_id == account_named(db, name).id)).all()
     for key in keys:
         db.delete(key)
     return len(keys)
 
 
-def caller_with_key(db: Session, key: str) -> Caller | None:
+def caller_with_key(db: Session, key: str) -> Caller:
     found = find_secret(db, ApiKey, key)
-    return found.account.as_caller() if found and not found.account.disabled else None
+    if found is None or found.account.disabled:
+        raise NotSignedInError("The API key is unknown or has been revoked.")
+    if found.has_expired:
+        raise NotSignedInError("The API key has expired. Ask an admin for a new one.")
+    return found.account.as_caller()
+
+
+def find_dicom_sender(db: Session, ae_title: str) -> Account | None:
+    return db.scalar(select(Account).filter_by(ae_title=ae_title))
 
 
 def has_admin(db: Session) -> bool:
@@ -107,7 +119,7 @@ def create_first_admin(db: Session, *, token: str, name: str, password: str) -> 
     return create_account(db, name=name, role=Role.ADMIN, password=password)
 
 
-def _named(db: Session, name: str) -> Account:
+def account_named(db: Session, name: str) -> Account:
     account = find_account(db, name)
     if account is None:
         raise NotFoundError(f"There is no account named {name}.")

@@ -1,7 +1,7 @@
 import uuid
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.roles import Caller, Role
@@ -10,7 +10,7 @@ from app.db import Table, now
 
 class Account(Table):
     __tablename__ = "accounts"
-    __table_args__ = (Index(None, "issuer", "subject", unique=True),)
+    __table_args__ = (Index(None, "issuer", "subject", unique=True), Index(None, "ae_title", unique=True))
 
     name: Mapped[str]
     # The name without case, which is what must be unique and what signing in looks up.
@@ -22,11 +22,15 @@ class Account(Table):
     # Who the person is at the single sign-on provider. Names and addresses there can be changed and reused.
     issuer: Mapped[str | None]
     subject: Mapped[str | None]
+    # What an admin grants an integration.
+    all_cases: Mapped[bool] = mapped_column(default=False, server_default=false())
+    ae_title: Mapped[str | None]
+    patient_issuer: Mapped[str | None]
 
     keys: Mapped[list["ApiKey"]] = relationship(viewonly=True, order_by="ApiKey.created_at")
 
     def as_caller(self) -> Caller:
-        return Caller(self.id, self.name, Role(self.role), self.blind)
+        return Caller(self.id, self.name, Role(self.role), self.blind, self.all_cases, self.patient_issuer)
 
 
 class Secret(Table):
@@ -46,6 +50,11 @@ class ApiKey(Secret):
 
     account_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id), index=True)
     account: Mapped[Account] = relationship(lazy="joined")
+    expires_at: Mapped[datetime | None]
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now()
 
 
 class BrowserSession(Secret):

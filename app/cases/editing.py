@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.cases import summary
+from app.cases import events, summary
 from app.cases.schemas import CaseChanges, CorrectionView, Findings
 from app.cases.service import get_case_to_change
 from app.cases.tables import Case, Correction
@@ -31,7 +31,7 @@ def _as_recorded(case: Case) -> dict[str, str | None]:
 
 @contextmanager
 def correcting(db: Session, caller: Caller, case: Case, *, kind: str, reason: str | None = None) -> Iterator[None]:
-    """Records whatever the block changes, and brings the case's triage up to date."""
+    """Records whatever the block changes, brings the case's triage up to date, and tells other systems."""
     before = _as_recorded(case)
     yield
     changes = {name: [before[name], value] for name, value in _as_recorded(case).items() if value != before[name]}
@@ -39,6 +39,10 @@ def correcting(db: Session, caller: Caller, case: Case, *, kind: str, reason: st
         db.add(Correction(case_id=case.id, author_id=caller.id, kind=kind, reason=reason, changes=changes))
         case.revision += 1
     summary.refresh(case)
+    if kind == "reassessed" and not summary.is_pending(case):
+        events.announce_assessment(db, case)
+    elif changes or reason:
+        events.announce_correction(db, case)
 
 
 def set_identity(db: Session, caller: Caller, case: Case, identity: Identity) -> None:

@@ -13,8 +13,9 @@ from typing import BinaryIO
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.cases import blinding, scanning, summary
+from app.cases import blinding, events, scanning, summary
 from app.cases.editing import refresh_cases_of, set_identity
+from app.cases.idempotency import sha256_of
 from app.cases.schemas import CaseDetails, CaseView, Findings, ImageDetails, ImageKind, State
 from app.cases.service import full_view, get_case_to_change, last_location
 from app.cases.tables import Case, CaseImage, StoredAssessment
@@ -29,6 +30,8 @@ from app.slides.opening import SlideHeader, assess_field, open_histology
 from app.store import Store
 
 FINGERPRINT_CHARACTERS = 32
+# What a way in stores besides, in the case's own transaction. If it fails, the case is not stored.
+Besides = Callable[[Session, Case], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class Intake:
     assessors: Assessors
     limits: Limits
 
-    def create_case(self, caller: Caller, file: BinaryIO, details: CaseDetails, about: ImageDetails) -> CaseView:
+    def create_case(self, caller: Caller, file: BinaryIO, details: CaseDetails, about: ImageDetails, besides: Besides) -> CaseView:
         findings = details.model_dump(include={"specimen", *Findings.model_fields})
         case = Case(id=uuid.uuid4(), owner_id=caller.id, state=State.UNREAD, images=[], readers=[], **findings)
         with self._stored(file, details.specimen, about) as (image, taken_at), self.store.database.write() as db:
@@ -47,9 +50,9 @@ class Intake:
             if case.lesion and not case.site:
                 case.site, side = last_location(db, caller, case.lesion.id)
                 case.side = case.side or side
-            return _with_image(db, caller, case, image, taken_at)
+            return _with_image(db, caller, case, image, taken_at, besides)
 
-    def add_image(self, caller: Caller, file: BinaryIO, case_id: uuid.UUID, about: ImageDetails) -> CaseView:
+    def add_image(self, caller: Caller, file: BinaryIO, case_id: uuid.UUID, about: ImageDetails, besides: Besides) -> CaseView:
         with self.store.database.read() as db:
             specimen = Specimen(get_case_to_change(db, caller, case_id).specimen)
         with self._stored(file, specimen, about) as (image, taken_at), self.store.database.write() as db:
@@ -58,7 +61,7 @@ class Intake:
             if image.assessments or image.is_slide:
                 # Nobody has looked at this picture, and it may be the worrying one.
                 case.state = State.UNREAD
-            return _with_image(db, caller, case, image, taken_at)
+            return _with_image(db, caller, case, image, taken_at, besides)
 
     @contextmanager
     def _stored(
@@ -94,10 +97,7 @@ class Intake:
 def _digest(file: BinaryIO, check_bytes: Callable[[int], None]) -> str:
     """Leaves the file at its start."""
     check_bytes(file.seek(0, io.SEEK_END))
-    file.seek(0)
-    digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    file.seek(0)
-    return digest
+    return sha256_of(file)
 
 
 @contextmanager
@@ -124,7 +124,7 @@ def _describe(image: CaseImage, opened: Picture | SlideHeader, mm_per_pixel: flo
     image.fingerprint = digest[:FINGERPRINT_CHARACTERS]
 
 
-def _with_image(db: Session, caller: Caller, case: Case, image: CaseImage, taken_at: datetime | None) -> CaseView:
+def _with_image(db: Session, caller: Caller, case: Case, image: CaseImage, taken_at: datetime | None, besides: Besides) -> CaseView:
     with db.no_autoflush:
         if image.is_slide:
             scanning.start(db, image)
@@ -133,4 +133,11 @@ def _with_image(db: Session, caller: Caller, case: Case, image: CaseImage, taken
         summary.refresh(case)
         blinding.note_sight(case, caller)
     db.add(case)
+    db.flush()
+    besides(db, case)
+    if not image.is_slide:
+        events.announce_assessment(db, case)
+    elif len(case.images) > 1:
+        # The case is unread again now, long before the slide has been assessed.
+        events.announce_correction(db, case)
     return full_view(db, caller, case)

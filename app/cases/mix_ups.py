@@ -25,7 +25,7 @@ def _other_identity(case: Case, caller: Caller) -> list[CaseNotice]:
         CaseNotice(
             code="patient_differs",
             message=f"This case came with the {field} {given}, but its patient reference is known with "
-            + (f"{known}." if caller.is_reader else "another."),
+            + (f"{known}." if caller.sees_all_cases else "another."),
         )
         for field, (given, known) in differing.items()
     ]

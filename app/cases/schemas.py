@@ -1,13 +1,15 @@
+import re
 import uuid
 from datetime import date, datetime
 from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from app.diagnoses import Specimen
 from app.imaging.limits import COARSEST_MICRONS, FINEST_MICRONS, MICRONS_PER_MM
 from app.inference.assessment import Assessment, Notice
+from app.paging import EPOCH, Paging
 from app.patients.schemas import BirthDate, Identity
 from app.typed_text import ClockTime, DecimalComma, Keyword, Line, Number, Paragraphs, Reference, Typed
 
@@ -50,7 +52,18 @@ class State(StrEnum):
     VOIDED = "voided"
 
 
-class Findings(Typed):
+SIGNED_STATES = (State.SIGNED, State.AWAITING_RESULT)
+
+
+class OtherIds(Typed):
+    """How other systems know the case. None has to be unique."""
+
+    accession: Reference | None = Field(None, description="The order's number.")
+    encounter_id: Reference | None = Field(None, description="The visit's number.")
+    external_id: Reference | None = Field(None, description="The sender's own id of the case.")
+
+
+class Findings(OtherIds):
     """What is said of the lesion at this visit."""
 
     site: Line | None = Field(None, description="Where on the body, in English.")
@@ -114,7 +127,13 @@ class CaseView(BaseModel):
     id: uuid.UUID
     revision: int
     created_at: datetime
+    changed_at: datetime
     created_by: str
+    from_archive: bool = Field(description="An old case, which came in a batch with its diagnosis.")
+    accession: str | None
+    encounter_id: str | None
+    external_id: str | None
+    study_uid: str | None = Field(description="Of a case that came by STOW-RS or C-STORE.")
     specimen: Specimen
     state: State
     final_diagnosis: str | None = Field(description="From people's reviews, once they agree.")
@@ -140,14 +159,29 @@ class CaseView(BaseModel):
     notices: list[CaseNotice] | None = Field(None, description="Signs of a mix-up. Left out of lists.")
 
 
-class CasePage(BaseModel):
-    items: list[CaseView]
-    next: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last page.")
+def _with_its_plus(typed: Any) -> Any:
+    """An offset's + that was not escaped in the address arrives as a space."""
+    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", typed) if isinstance(typed, str) else typed
 
-    @model_serializer(mode="wrap")
-    def _always_with_next(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        # An annotation would replace this model's schema in the OpenAPI document.
-        return {**serialise(self), "next": self.next}
+
+def _within_reach(moment: datetime) -> datetime:
+    """A client's earliest or latest date may not exist in UTC."""
+    return min(max(moment, EPOCH), EPOCH.replace(year=9000))
+
+
+class CaseFilters(Paging):
+    """Each must match exactly."""
+
+    changed_since: Annotated[AwareDatetime, BeforeValidator(_with_its_plus), AfterValidator(_within_reach)] | None = Field(
+        None, description="Only cases whose `changed_at` is later, voided ones too, in the order of their changes."
+    )
+    accession: Reference | None = None
+    encounter_id: Reference | None = None
+    external_id: Reference | None = None
+    study_uid: Reference | None = None
+    patient_ref: Reference | None = None
+    patient_issuer: Reference | None = None
+    state: State | None = None
 
 
 class CorrectionView(BaseModel):

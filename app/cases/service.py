@@ -2,22 +2,24 @@
 
 import uuid
 
-from sqlalchemy import ColumnElement, select, true, tuple_
+from sqlalchemy import ColumnElement, select, true
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
 from app.cases import blinding
 from app.cases.mix_ups import notices_for
-from app.cases.schemas import CasePage, CaseView, State
+from app.cases.schemas import CaseFilters, CaseView, OtherIds, State
 from app.cases.tables import Case, CaseImage
 from app.cases.views import shown_image, view_of
 from app.db import Database
-from app.errors import ConflictError, NotFoundError
+from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.imaging.masks import SoftMask
+from app.paging import Page, page_of
+from app.patients.tables import Patient
 
 
 def visible_to(caller: Caller) -> ColumnElement[bool]:
-    return true() if caller.is_reader else Case.owner_id == caller.id
+    return true() if caller.sees_all_cases else Case.owner_id == caller.id
 
 
 def get_case(db: Session, caller: Caller, case_id: uuid.UUID) -> Case:
@@ -30,6 +32,8 @@ def get_case(db: Session, caller: Caller, case_id: uuid.UUID) -> Case:
 
 def get_case_to_change(db: Session, caller: Caller, case_id: uuid.UUID, *, revision: int | None = None) -> Case:
     case = get_case(db, caller, case_id)
+    if not (caller.is_reader or case.owner_id == caller.id):
+        raise ForbiddenError("An integration can change only the cases that it sent.")
     if case.state == State.VOIDED:
         raise ConflictError("The case has been voided.")
     if revision not in (None, case.revision):
@@ -85,12 +89,15 @@ def _map_of(case: Case, image: CaseImage, caller: Caller) -> bytes | None:
     return image.assessments[-1].evidence if image.assessments and not blinding.is_hidden(case, caller) else None
 
 
-def list_cases(db: Session, caller: Caller, *, after: uuid.UUID | None, limit: int) -> CasePage:
-    """Newest first. Paging from a case, not an offset, skips and repeats nothing as cases arrive."""
-    query = select(Case).where(visible_to(caller), Case.state != State.VOIDED)
-    if after:
-        last = get_case(db, caller, after)
-        query = query.where(tuple_(Case.created_at, Case.id) < (last.created_at, last.id))
-    cases = db.scalars(query.order_by(Case.created_at.desc(), Case.id.desc()).limit(limit + 1)).all()
-    following = str(cases[limit - 1].id) if len(cases) > limit else None
-    return CasePage(items=[view_of(case, caller) for case in cases[:limit]], next=following)
+def list_cases(db: Session, caller: Caller, filters: CaseFilters) -> Page[CaseView]:
+    own = filters.model_dump(include={*OtherIds.model_fields, "study_uid", "state"}, exclude_none=True)
+    query, since = select(Case).filter_by(**own).where(visible_to(caller)), filters.changed_since
+    patient = {"reference": filters.patient_ref, "issuer": filters.patient_issuer}
+    if given := {name: value for name, value in patient.items() if value}:
+        query = query.where(Case.patient_id.in_(select(Patient.id).filter_by(**given)))
+    if since:
+        query = query.where(Case.changed_at > since)
+    elif not filters.state:
+        query = query.where(Case.state != State.VOIDED)
+    by = Case.changed_at if since else Case.created_at
+    return page_of(db, query, filters, lambda case: view_of(case, caller), by=by, newest_first=not since)

@@ -49,6 +49,10 @@ def most_worrying(case: Case) -> CaseImage:
     return max(case.images, key=worry)
 
 
+def is_pending(case: Case) -> bool:
+    return any(image.assessments[-1].answer["status"] == Status.PENDING for image in case.images if image.assessments)
+
+
 def age_from(birth_date: date | None, case: Case) -> int | None:
     if birth_date is None:
         return None
@@ -68,6 +72,9 @@ def refresh(case: Case) -> None:
         case.site,
         case.note,
         case.reported_change,
+        case.accession,
+        case.encounter_id,
+        case.external_id,
         case.lesion.reference if case.lesion else None,
     ]
     if case.patient:

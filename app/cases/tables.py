@@ -2,15 +2,23 @@ import uuid
 from datetime import date, datetime
 from typing import Any, Self
 
-from sqlalchemy import JSON, CheckConstraint, DateTime, ForeignKey, ForeignKeyConstraint, Index, UniqueConstraint
+from sqlalchemy import JSON, CheckConstraint, DateTime, ForeignKey, ForeignKeyConstraint, Index, UniqueConstraint, false, func, select
+from sqlalchemy.engine.default import DefaultExecutionContext
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.tables import Account
 from app.cases.schemas import ImageKind
-from app.db import Table
+from app.db import Table, now
 from app.inference.assessor import Result
 from app.jobs.tables import Job
+from app.paging import EPOCH, TICK
 from app.patients.tables import Lesion, Patient
+
+
+def _next_change(context: DefaultExecutionContext) -> datetime:
+    """Later than every change that has committed, whatever this host's clock says, so that a poller misses none."""
+    latest = context.connection.scalar(select(func.max(Case.changed_at))) or EPOCH
+    return max(now(), latest + TICK)
 
 
 class Case(Table):
@@ -23,6 +31,8 @@ class Case(Table):
         CheckConstraint("lesion_id IS NULL OR patient_id IS NOT NULL", "lesion_has_patient"),
         Index(None, "created_at", "id"),
         Index(None, "owner_id", "created_at", "id"),
+        Index(None, "changed_at", "id"),
+        Index(None, "owner_id", "changed_at", "id"),
         Index(None, "state", "created_at"),
         Index(None, "state", "urgency", "created_at"),
         Index(None, "state", "triage", "created_at"),
@@ -33,6 +43,8 @@ class Case(Table):
     patient_id: Mapped[uuid.UUID | None] = mapped_column(ForeignKey(Patient.id), index=True)
     lesion_id: Mapped[uuid.UUID | None] = mapped_column(index=True)
     specimen: Mapped[str]
+    changed_at: Mapped[datetime] = mapped_column(default=_next_change, onupdate=_next_change)
+    from_archive: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Counts the changes that a reader must have seen before signing.
     revision: Mapped[int] = mapped_column(default=1)
     # Counts moves between patients. A review signs the case only within its own round.
@@ -48,6 +60,12 @@ class Case(Table):
     # Derived from the reviews.
     state: Mapped[str]
     final_diagnosis: Mapped[str | None]
+
+    accession: Mapped[str | None] = mapped_column(index=True)
+    encounter_id: Mapped[str | None] = mapped_column(index=True)
+    external_id: Mapped[str | None] = mapped_column(index=True)
+    study_uid: Mapped[str | None] = mapped_column(index=True)
+    tracking_uid: Mapped[str | None]
 
     # As they were given at this visit. The name and birth date may differ from the patient's.
     patient_name: Mapped[str | None]
@@ -78,6 +96,8 @@ class CaseImage(Table):
     # Of the decoded picture, so that a copy with other metadata is known too.
     fingerprint: Mapped[str] = mapped_column(index=True)
     media_type: Mapped[str]
+    # Of a picture that came by STOW-RS or C-STORE.
+    sop_instance_uid: Mapped[str | None] = mapped_column(index=True, unique=True)
     # Of the upright picture; `orientation` is the EXIF code that made it so.
     width: Mapped[int]
     height: Mapped[int]
@@ -171,3 +191,15 @@ class Correction(Table):
     changes: Mapped[dict[str, list[str | None]]] = mapped_column(JSON)
 
     author: Mapped[Account] = relationship(lazy="joined")
+
+
+class Receipt(Table):
+    """An `Idempotency-Key` that has been used, and the case or batch that it made."""
+
+    __tablename__ = "receipts"
+    __table_args__ = (UniqueConstraint("account_id", "key_hash"),)
+
+    account_id: Mapped[uuid.UUID] = mapped_column(ForeignKey(Account.id))
+    key_hash: Mapped[str]
+    request_hash: Mapped[str]
+    subject_id: Mapped[uuid.UUID]

@@ -18,8 +18,8 @@ def view_of(case: Case, caller: Caller) -> CaseView:
     images = {image.id: _image_view(case, image, caller) for image in case.images}
     shown, patient = images[shown_image(case, caller).id], case.patient
     name, birth_date = case.patient_name, case.birth_date
-    # An integration learns nothing of a patient beyond what came with its own case.
-    if patient and caller.is_reader:
+    # Unless it was granted more, an integration learns nothing of a patient beyond what came with its own case.
+    if patient and caller.sees_all_cases:
         name, birth_date = patient.name or name, patient.birth_date or birth_date
     derived = {
         "created_by": case.owner.name,

@@ -1,11 +1,11 @@
 """`lesionlens keys` and `lesionlens users`."""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.accounts.roles import Role
+from app.accounts.roles import LONGEST_KEY_DAYS, Role
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -26,12 +26,16 @@ def _new_password() -> str:
 
 
 @keys.command("create")
-def create_key(name: str, role: Role = Role.INTEGRATION) -> None:
+def create_key(
+    name: str,
+    role: Role = Role.INTEGRATION,
+    days: Annotated[int | None, typer.Option(min=1, max=LONGEST_KEY_DAYS, help="After which it expires.")] = None,
+) -> None:
     """Print a new key for the account NAME, which is made if need be. The key is not shown again."""
     from app.accounts import service
 
     with _transaction() as db:
-        key = service.create_key(db, name=name, role=role)
+        key = service.create_key(db, name=name, role=role, days=days)
     print(key)
 
 

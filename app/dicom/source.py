@@ -87,7 +87,7 @@ def _study_of(file: Dataset) -> Dataset:
 
 def _own_study(case: CaseView) -> Dataset:
     header, taken = Dataset(), case.captured_at or case.created_at.astimezone()
-    header.AccessionNumber = header.ReferringPhysicianName = ""
+    header.AccessionNumber, header.ReferringPhysicianName = values.accession(case.accession), ""
     # Archives gather everything without a patient id under one patient.
     header.PatientID = values.identifier(case.patient_ref or str(case.id), "patient reference")
     header.IssuerOfPatientID = values.identifier(case.patient_issuer or "LesionLens case", "patient issuer")

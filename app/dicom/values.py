@@ -6,7 +6,7 @@ import uuid
 from app.errors import ConflictError
 
 UTF_8 = "ISO_IR 192"
-LONGEST = 64
+LONGEST, LONGEST_SHORT = 64, 16
 NAME_PARTS = 5
 NAMESPACE = uuid.UUID("7d0b1c58-3f7e-4a0c-8f43-52c6b0a9e417")
 
@@ -35,6 +35,11 @@ def identifier(text: str, what: str) -> str:
     if long_string(text) != text:
         raise ConflictError(f"DICOM cannot hold this {what}: it allows {LONGEST} bytes and no backslash.")
     return text
+
+
+def accession(text: str | None) -> str:
+    """Left out if it does not fit, since a part of it could be another order's."""
+    return text if text and "\\" not in text and _cut(text, LONGEST_SHORT) == text else ""
 
 
 def _cut(text: str, most_bytes: int) -> str:

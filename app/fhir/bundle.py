@@ -22,7 +22,13 @@ def case_bundle(dossier: Dossier, *, pdf: bytes, case_url: str, accession: str |
     patient, device = _patient(case), _device(case)
     subject = _reference(patient)
     media = {image.id: _media(case, image, subject, case_url) for image in case.images}
-    common = {"basedOn": _order(accession), "status": status, "subject": subject, "effectiveDateTime": _taken(case)}
+    common = {
+        "basedOn": _order(accession),
+        "status": status,
+        "subject": subject,
+        "encounter": case.encounter_id and {"type": "Encounter", "identifier": {"value": case.encounter_id}},
+        "effectiveDateTime": _taken(case),
+    }
     observation = _resource(
         "Observation",
         uuid.uuid5(case.id, "observation"),
@@ -37,7 +43,7 @@ def case_bundle(dossier: Dossier, *, pdf: bytes, case_url: str, accession: str |
         "DiagnosticReport",
         case.id,
         text=narrative(dossier),
-        identifier=[{"system": f"{codes.OWN}:case", "value": str(case.id)}],
+        identifier=[{"system": f"{codes.OWN}:case", "value": str(case.id)}, {"value": case.external_id}],
         **common,
         code=codes.own_concept("report", case.specimen, f"LesionLens {SPECIMEN_LABELS[case.specimen]} report"),
         result=[_reference(observation)],

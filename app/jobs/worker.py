@@ -71,7 +71,7 @@ class Worker:
         while not self._stopping.is_set():
             try:
                 if not self.run_next(kind):
-                    self._stopping.wait(IDLE_SECONDS)
+                    self._stopping.wait(IDLE_SECONDS * self._handlers[kind].at_once)
             except Exception:
                 # Most likely the database is away. A job that was in hand comes back when its lease ends.
                 logger.exception("The queue of %s jobs cannot be worked.", kind)

@@ -15,6 +15,7 @@ from app.accounts.roles import Caller
 from app.accounts.service import caller_with_key
 from app.accounts.sessions import caller_in_session
 from app.errors import LesionLensError, NotSignedInError, TooLargeError
+from app.imaging.limits import GIGA, Limits
 from app.imaging.slide import SIGNATURE
 from app.web.context import Services
 from app.web.cookies import cookie_of
@@ -24,6 +25,7 @@ OPEN_PATHS = {"/healthz", "/readyz", "/sign-in", "/sign-in/oidc", "/sign-in/oidc
 STATIC = "/static/"
 FORM_BYTES = 64_000
 SLIDE_PATHS = re.compile(r"/api/v1/cases(/[^/]+/images)?")
+SEVERAL_FILES_PATHS = re.compile(r"/api/v1/batches|/dicomweb/studies(/[^/]+)?")
 SLIDE_PART = re.compile(rb"\r\n\r\n(?:%s)" % SIGNATURE)
 # Takes the body's length and as much of its start as has come.
 SizeCheck = Callable[[int, bytes], None]
@@ -67,11 +69,9 @@ class Gate:
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if scheme.casefold() == "bearer":
             with database.read() as db:
-                caller = caller_with_key(db, key.strip())
-            if caller is None:
-                raise NotSignedInError("The API key is unknown or has been revoked.")
+                key_holder = caller_with_key(db, key.strip())
             request.state.has_key = True
-            return caller
+            return key_holder
         caller = caller_in_session(database, cookie_of(request), idle_limit=self.services.session_idle_limit)
         if caller is None:
             raise NotSignedInError("Sign in, or send an API key as `Authorization: Bearer KEY`.")
@@ -79,6 +79,8 @@ class Gate:
 
     def _size_check_for(self, path: str) -> SizeCheck:
         limits, takes_slides = self.services.intake.limits, SLIDE_PATHS.fullmatch(path)
+        if SEVERAL_FILES_PATHS.fullmatch(path):
+            return lambda count, _: _check_total_size(count, limits)
 
         def check(count: int, start: bytes) -> None:
             # The specimen may be named after the file, so only the file's first bytes can tell in time.
@@ -91,6 +93,11 @@ class Gate:
 def _check_form_size(count: int, _: bytes) -> None:
     if count > FORM_BYTES:
         raise TooLargeError(f"The form is larger than the limit of {FORM_BYTES // 1000} kB.")
+
+
+def _check_total_size(count: int, limits: Limits) -> None:
+    if count - FORM_BYTES > limits.slide_gigabytes * GIGA:
+        raise TooLargeError(f"The files are larger together than the limit of {limits.slide_gigabytes:g} GB.")
 
 
 def _counted(receive: Receive, check_size: SizeCheck, stated: int) -> Receive:

@@ -3,7 +3,9 @@ from http import HTTPStatus
 
 from app.accounts import admin, service
 from app.accounts.roles import Role
-from app.accounts.schemas import AccountChanges, AccountView, NewAccount, NewKey, OwnChanges
+from app.accounts.schemas import AccountChanges, AccountView, KeyLife, KeyView, NewAccount, NewKey, OwnChanges
+from app.accounts.tables import ApiKey
+from app.accounts.tokens import find_secret
 from app.web.api.routing import api_router
 from app.web.context import Admin, Reader, SignedIn, WithServices
 
@@ -48,11 +50,12 @@ def change_account(account_id: uuid.UUID, changes: AccountChanges, _: Admin, ser
 
 
 @router.post("/accounts/{account_id}/keys", status_code=HTTPStatus.CREATED)
-def create_key(account_id: uuid.UUID, _: Admin, services: WithServices) -> NewKey:
+def create_key(account_id: uuid.UUID, _: Admin, services: WithServices, life: KeyLife | None = None) -> NewKey:
     """The key is not shown again."""
     with services.database.write() as db:
         account = admin.get_account(db, account_id)
-        return NewKey(key=service.create_key(db, name=account.name, role=Role(account.role)))
+        key = service.create_key(db, name=account.name, role=Role(account.role), days=life.days if life else None)
+        return NewKey(key=key, **KeyView.model_validate(find_secret(db, ApiKey, key)).model_dump())
 
 
 @router.delete("/keys/{key_id}", status_code=HTTPStatus.NO_CONTENT)

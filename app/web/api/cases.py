@@ -1,16 +1,20 @@
 import uuid
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Annotated, BinaryIO
+from functools import partial
+from typing import Annotated
 
-from anyio import to_thread
-from fastapi import File, Query, Response, UploadFile
+from anyio import CapacityLimiter, to_thread
+from fastapi import Depends, File, Query, Response, UploadFile
 
 from app import corrections, errors
-from app.cases import editing, service
-from app.cases.schemas import CaseChanges, CaseDetails, CasePage, CaseView, CorrectionView, ImageDetails
+from app.cases import editing, idempotency, service
+from app.accounts.roles import Caller
+from app.cases.intake import Besides
+from app.paging import Page
+from app.cases.schemas import CaseChanges, CaseDetails, CaseFilters, CaseView, CorrectionView, ImageDetails
 from app.imaging.limits import MEGA
-from app.web.api.routing import PREFIX, api_router
+from app.web.api.routing import PREFIX, IdempotencyKey, api_router, note_replay, only_filled
 from app.web.context import Reader, Services, SignedIn, WithServices
 from app.web.problems import documented
 
@@ -30,44 +34,56 @@ class NewCase(CaseDetails, NewImage):
 
 @router.post("/cases", status_code=HTTPStatus.CREATED, responses=TAKEN_IN)
 async def create_case(
-    form: Annotated[NewCase, File()], caller: SignedIn, services: WithServices, response: Response
+    form: Annotated[NewCase, File()], caller: SignedIn, services: WithServices, response: Response, key: IdempotencyKey = None
 ) -> CaseView:
     """Assesses a picture and stores it as a new case. The reply is sent once both are on disk."""
-    case = await _take_in(form, services, response, lambda file: services.intake.create_case(caller, file, form, form))
+    store = partial(services.intake.create_case, caller, form.image.file, form, form)
+    case = await _take_in(services, caller, key, None, form, store, response)
     response.headers["Location"] = f"{PREFIX}/cases/{case.id}"
     return case
 
 
 @router.post("/cases/{case_id}/images", status_code=HTTPStatus.CREATED, responses=TAKEN_IN)
 async def add_image(
-    case_id: uuid.UUID, form: Annotated[NewImage, File()], caller: SignedIn, services: WithServices, response: Response
+    case_id: uuid.UUID, form: Annotated[NewImage, File()], caller: SignedIn, services: WithServices, response: Response, key: IdempotencyKey = None
 ) -> CaseView:
     """Adds another picture of the same lesion at the same visit. A scored one makes a signed case unread."""
-    return await _take_in(form, services, response, lambda file: services.intake.add_image(caller, file, case_id, form))
+    store = partial(services.intake.add_image, caller, form.image.file, case_id, form)
+    return await _take_in(services, caller, key, case_id, form, store, response)
 
 
 async def _take_in(
-    form: NewImage, services: Services, response: Response, store: Callable[[BinaryIO], CaseView]
+    services: Services, caller: Caller, key: str | None, case_id: uuid.UUID | None, form: NewImage, store: Callable[[Besides], CaseView], response: Response
 ) -> CaseView:
-    # Copying gigabytes must not use up the turns that photographs wait for.
-    is_huge = (form.image.size or 0) > services.intake.limits.megabytes * MEGA
-    turns = services.slide_turns if is_huge else services.intake_turns
-    case = await to_thread.run_sync(store, form.image.file, limiter=turns)
+    def store_once() -> tuple[CaseView, bool]:
+        return idempotency.once(
+            services.database,
+            caller,
+            key,
+            # Without defaults, so that a release which adds a field still knows an earlier request.
+            stated=f"{case_id} {form.model_dump_json(exclude={'image'}, exclude_defaults=True)}",
+            files=[form.image.file],
+            make=lambda claim: store(lambda db, case: claim(db, case.id)),
+            find=lambda db, found: service.full_view(db, caller, service.get_case(db, caller, found)),
+        )
+
+    case, is_replay = await to_thread.run_sync(store_once, limiter=turns_for(services, form.image.size or 0))
+    note_replay(response, is_replay)
     if case.images[-1].is_slide:
         response.status_code = HTTPStatus.ACCEPTED
     return case
 
 
-@router.get("/cases")
-def list_cases(
-    caller: SignedIn,
-    services: WithServices,
-    cursor: Annotated[uuid.UUID | None, Query(description="`next` from the page before.")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
-) -> CasePage:
-    """Newest first, without voided cases. An integration key sees only the cases that its account sent."""
+def turns_for(services: Services, size: int) -> CapacityLimiter:
+    """Copying gigabytes must not use up the turns that photographs wait for."""
+    return services.slide_turns if size > services.intake.limits.megabytes * MEGA else services.intake_turns
+
+
+@router.get("/cases", dependencies=[Depends(only_filled)])
+def list_cases(filters: Annotated[CaseFilters, Query()], caller: SignedIn, services: WithServices) -> Page[CaseView]:
+    """Newest first, without voided cases. An integration key sees its account's cases, unless it was granted all."""
     with services.database.read() as db:
-        return service.list_cases(db, caller, after=cursor, limit=limit)
+        return service.list_cases(db, caller, filters)
 
 
 @router.get("/cases/{case_id}")

@@ -32,7 +32,7 @@ async def get_fhir(case_id: uuid.UUID, request: Request, caller: SignedIn, servi
             dossier,
             pdf=report_pdf(dossier, original),
             case_url=str(request.url_for("get_case", case_id=case_id)),
-            accession=accession_of(source_file(dossier.case, dossier.image, original)),
+            accession=dossier.case.accession or accession_of(source_file(dossier.case, dossier.image, original)),
         )
         return JSONResponse(bundle, media_type=FHIR)
 

@@ -1,9 +1,9 @@
 """What every REST router shares."""
 
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
@@ -12,6 +12,7 @@ from app.web.problems import documented
 
 PREFIX = "/api/v1"
 USUAL_ERRORS = documented(
+    errors.TooLargeError,
     errors.NotSignedInError,
     errors.ForbiddenError,
     errors.NotFoundError,
@@ -19,6 +20,15 @@ USUAL_ERRORS = documented(
     errors.InvalidInputError,
     errors.UnavailableError,
 )
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Sent again with the same request, it gives what the first made. With another, it is refused.",
+    ),
+]
 
 
 class RouteWithoutNulls(APIRoute):
@@ -29,15 +39,27 @@ class RouteWithoutNulls(APIRoute):
         super().__init__(*arguments, **options)
 
 
-def api_router(tag: str) -> APIRouter:
+def api_router(tag: str, prefix: str = PREFIX) -> APIRouter:
     return APIRouter(
-        prefix=PREFIX,
+        prefix=prefix,
         tags=[tag],
         route_class=RouteWithoutNulls,
         # Only for the OpenAPI document: the gate has checked the key by now.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses=USUAL_ERRORS,
     )
+
+
+def note_replay(response: Response, is_replay: bool) -> None:
+    if is_replay:
+        response.headers["Idempotent-Replayed"] = "true"
+
+
+async def only_filled(request: Request) -> None:
+    """A look-up by a blank number would otherwise list every patient's cases."""
+    for name, value in request.query_params.multi_items():
+        if not value.strip() and name != "cursor":
+            raise errors.InvalidInputError(f"{name}: it is blank.")
 
 
 def file_of(media_type: str) -> dict[str, Any]:

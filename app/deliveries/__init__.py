@@ -1,0 +1,1 @@
+"""What is sent to other systems when a case changes: the destinations, their log, and webhooks."""
