@@ -8,16 +8,21 @@ from pathlib import Path
 import platformdirs
 
 from app.inference.bundle import checksum
-from app.inference.runtime import Device, Graph, Ranges, onnxruntime
+from app.inference.runtime import BatchingGraph, Device, Graph, Ranges, onnxruntime
 
 logger = logging.getLogger(__name__)
+GPU_BATCH = 4
 QUANTISER = Path(__file__).with_name("quantisation.py")
 
 
 def served_graph(stored: bytes, ranges: Ranges | None, *, device: Device) -> Graph:
-    if ranges is None or device != "cpu":
-        return Graph(stored, device=device)
-    return Graph(_cached_or_derived(stored, ranges), device=device)
+    """Only a graph with ranges, which was shown to be safe in eight bits, leaves single precision."""
+    if device == "cpu":
+        return Graph(stored if ranges is None else _cached_or_derived(stored, ranges), device=device)
+
+    from app.inference.quantisation import halved
+
+    return BatchingGraph(stored if ranges is None else halved(stored, GPU_BATCH), device=device, batch=GPU_BATCH)
 
 
 def _cached_or_derived(stored: bytes, ranges: Ranges) -> bytes:

@@ -1,4 +1,4 @@
-"""Derives the eight-bit form of a stored graph. A bundle holds only the ranges that this needs."""
+"""Derives a stored graph's faster forms: eight bits for a CPU, from the ranges in its bundle, and sixteen for a GPU."""
 
 import logging
 import tempfile
@@ -12,6 +12,8 @@ from app.inference.runtime import Ranges, onnxruntime, session_options
 # isort: split
 from onnxruntime import quantization
 from onnxruntime.quantization import calibrate
+from onnxruntime.transformers import float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 # The quantiser's advice to pre-process, which `folded` has done, goes to the root logger.
 logging.getLogger().addFilter(lambda record: "pre-processing before quantization" not in record.getMessage())
@@ -21,16 +23,23 @@ STATIC_OPERATORS = ["Conv", "Add", "Relu", "MaxPool"]
 WEIGHTS = {"per_channel": True, "reduce_range": True}
 
 
-def folded(stored: bytes) -> onnx.ModelProto:
+def folded(stored: bytes, batch: int = 1) -> onnx.ModelProto:
     """With weights in single precision, batch norms merged, and matrix products left as they are."""
     with tempfile.TemporaryDirectory() as scratch:
-        options = session_options()
+        options = session_options(batch)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(Path(scratch) / "folded.onnx")
         onnxruntime.InferenceSession(
             stored, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
         )
         return onnx.load(options.optimized_model_filepath)
+
+
+def halved(stored: bytes, batch: int) -> bytes:
+    model = OnnxModel(float16.convert_float_to_float16(folded(stored, batch), keep_io_types=True))
+    model.topological_sort()
+    content: bytes = model.model.SerializeToString()
+    return content
 
 
 def activations(model: onnx.ModelProto) -> dict[str, list[str]]:

@@ -1,6 +1,9 @@
 """ONNX Runtime, on the device that the settings ask for."""
 
 import os
+from collections import deque
+from concurrent.futures import Future
+from threading import Lock
 from typing import Literal
 
 import numpy as np
@@ -16,16 +19,18 @@ import onnxruntime as onnxruntime
 Device = Literal["cpu", "cuda"]
 # The least and greatest value of each activation that is held in eight bits, by its name.
 Ranges = dict[str, tuple[float, float]]
+Planes = NDArray[np.float32]
+Outputs = dict[str, NDArray[np.float32]]
 INPUT = "images"
 BATCH = "batch"
 CUDA = "CUDAExecutionProvider"
 ERRORS_ONLY = 3
 
 
-def session_options() -> onnxruntime.SessionOptions:
+def session_options(batch: int = 1) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY
-    options.add_free_dimension_override_by_name(BATCH, 1)
+    options.add_free_dimension_override_by_name(BATCH, batch)
     # Graphs run one after another, and a finished one's threads must not spin on the next one's cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
@@ -34,16 +39,53 @@ def session_options() -> onnxruntime.SessionOptions:
 class Graph:
     """Runs one picture at a time, so that an answer never depends on another picture."""
 
-    def __init__(self, model: bytes, *, device: Device) -> None:
+    def __init__(self, model: bytes, *, device: Device, batch: int = 1) -> None:
         provider = CUDA if device == "cuda" else "CPUExecutionProvider"
         if provider not in onnxruntime.get_available_providers():
             raise SetupError("The device is set to cuda, but onnxruntime-gpu is not installed.")
-        self._session = onnxruntime.InferenceSession(model, session_options(), providers=[provider])
+        self._session = onnxruntime.InferenceSession(model, session_options(batch), providers=[provider])
         # Left alone, ONNX Runtime falls back to the CPU and only logs it.
         if provider not in self._session.get_providers():
             raise SetupError("The device is set to cuda, but CUDA did not start. Check the driver and libraries.")
         self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def run(self, image: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        outputs = self._session.run(None, {INPUT: image[None]})
-        return {name: output[0] for name, output in zip(self._outputs, outputs, strict=True)}
+    def run(self, image: Planes) -> Outputs:
+        return self._run(image[None])[0]
+
+    def _run(self, images: Planes) -> list[Outputs]:
+        outputs = self._session.run(None, {INPUT: images})
+        return [dict(zip(self._outputs, row, strict=True)) for row in zip(*outputs, strict=True)]
+
+
+class BatchingGraph(Graph):
+    """Pictures that wait together share a run.
+
+    Every run is padded to one size, so that the same kernels give a picture the same answer in any company.
+    """
+
+    def __init__(self, model: bytes, *, device: Device, batch: int) -> None:
+        super().__init__(model, device=device, batch=batch)
+        self._batch = np.zeros(self._session.get_inputs()[0].shape, np.float32)
+        self._waiting: deque[tuple[Planes, Future[Outputs]]] = deque()
+        self._turn = Lock()
+        # The first run chooses the kernels, which takes seconds.
+        self._run(self._batch)
+
+    def run(self, image: Planes) -> Outputs:
+        self._waiting.append((image, answer := Future()))
+        with self._turn:
+            while not answer.done():
+                self._run_waiting()
+        return answer.result()
+
+    def _run_waiting(self) -> None:
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), len(self._batch)))]
+        try:
+            np.stack([image for image, _ in taken], out=self._batch[: len(taken)])
+            rows = self._run(self._batch)
+        except Exception as error:
+            for _, answer in taken:
+                answer.set_exception(error)
+        else:
+            for (_, answer), outputs in zip(taken, rows, strict=False):
+                answer.set_result(outputs)
