@@ -53,7 +53,7 @@ def move_case(db: Session, caller: Caller, case_id: uuid.UUID, move: Move) -> Ca
             raise ConflictError("The case is that patient's already.")
         if former:
             # They described the wrong person.
-            case.age = case.sex = None
+            case.age = case.sex = case.accession = case.encounter_id = None
     case.signing_round += 1
     final.settle(db, case, was_read=False)
     if former:

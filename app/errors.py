@@ -29,6 +29,11 @@ class NotAnImageError(InvalidInputError):
     code = "not_an_image"
 
 
+class MediaTypeError(InvalidInputError):
+    status = HTTPStatus.UNSUPPORTED_MEDIA_TYPE
+    code = "unsupported_media_type"
+
+
 class TooLargeError(InvalidInputError):
     status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
     code = "too_large"
@@ -36,6 +41,10 @@ class TooLargeError(InvalidInputError):
 
 class TableError(InvalidInputError):
     code = "invalid_table"
+
+
+class KeyReusedError(InvalidInputError):
+    code = "idempotency_key_reused"
 
 
 class RecipeError(InvalidInputError):

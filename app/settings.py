@@ -36,6 +36,9 @@ class Settings(BaseSettings):
     oidc_admin_group: str | None = None
     oidc_clinician_group: str | None = None
     oidc_always_ask: bool = True
+    dicom_port: int | None = Field(None, ge=1, le=65_535)
+    dicom_host: str = "127.0.0.1"
+    dicom_ae_title: str = Field("LESIONLENS", pattern=r"^[!-\[\]-~]{1,16}$")
     job_lease_seconds: PositiveFloat = 20
 
     @property

@@ -45,6 +45,12 @@ class Storage:
                 self._store.delete(name)
             raise
 
+    def delete(self, name: str) -> None:
+        """This host's copy too. A file that is not there is no error."""
+        with _outages_reported(), suppress(FileNotFoundError):
+            self._copy_of(name).unlink(missing_ok=True)
+            self._store.delete(name)
+
     def read(self, name: str) -> bytes:
         with _outages_reported():
             return bytes(self._store.get(name).bytes())

@@ -3,6 +3,8 @@
 from alembic import context
 from sqlalchemy import Connection
 
+import app.batches.tables
+import app.deliveries.tables  # noqa: F401
 from app.retraining.tables import Snapshot
 from app.settings import read_settings
 from app.store import connect

@@ -38,6 +38,7 @@ def _waiting() -> Select[Case]:
         ),
         Case.specimen == Specimen.DERMOSCOPY,
         Case.state == State.SIGNED,
+        ~Case.from_archive,
         Case.created_at > now() - OFFERED_FOR,
         readers == 1,
         ~exists().where(Review.case_id == Case.id, Review.basis == Basis.HISTOPATHOLOGY),

@@ -74,7 +74,7 @@ def monitor(db: Session, specimen: Specimen) -> Monitoring:
     this_month = today().year * 12 + today().month - 1
     months = [date(number // 12, number % 12 + 1, 1) for number in range(this_month - MONTHS + 1, this_month + 1)]
     since = datetime.combine(months[0], time()).astimezone()
-    by_month = _seen_by_month(db, and_(Case.specimen == specimen, Case.created_at >= since))
+    by_month = _seen_by_month(db, and_(Case.specimen == specimen, Case.created_at >= since, ~Case.from_archive))
     seen = [each for month in months for each in by_month[month]]
     return Monitoring(
         months={month: _period(by_month[month]) for month in months},

@@ -22,7 +22,7 @@ class Identity(Typed):
 
     patient_ref: Reference | None = Field(None, description="The patient's number in the issuer's records.")
     patient_issuer: Reference | None = Field(
-        None, description="Whose records those are. By default `clinic`; for an integration key, `integration:NAME`."
+        None, description="Whose records those are. By default `clinic`; for an integration, its own."
     )
     patient_name: Line | None = None
     birth_date: BirthDate | None = None

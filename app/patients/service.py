@@ -15,7 +15,7 @@ CLINIC = "clinic"
 
 def default_issuer(caller: Caller) -> str:
     """People share the clinic's references. Another system's are its own until it says otherwise."""
-    return CLINIC if caller.is_reader else f"integration:{caller.name}"
+    return CLINIC if caller.is_reader else caller.patient_issuer or f"integration:{caller.name}"
 
 
 def find_patient(db: Session, *, issuer: str, reference: str) -> Patient | None:

@@ -5,7 +5,7 @@ import uuid
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.cases import blinding
+from app.cases import blinding, events
 from app.cases.service import get_case_to_change, get_image
 from app.cases.tables import Case, CaseImage
 from app.cases.views import shown_image
@@ -55,12 +55,13 @@ def sign(db: Session, caller: Caller, case_id: uuid.UUID, new: NewReview) -> Rev
     elif case.lesion and case.lesion.next_look and case.lesion.next_look <= case.visit_date:
         case.lesion.next_look = None
     final.settle(db, case, was_read=True)
+    events.announce_review(db, case)
     return final.review_view(review, stands=True)
 
 
 def record_result(db: Session, caller: Caller, biopsy: Biopsy, result: Opinion) -> bool:
     """False if the biopsy has that very result already, so that sending one again does no harm."""
-    case = get_case_to_change(db, caller, biopsy.case_id)
+    case = biopsy.case
     earlier = biopsy.results[-1] if biopsy.results else None
     if earlier and all(
         getattr(earlier, name) == getattr(result, name) for name in Opinion.model_fields.keys() - {"reason"}
@@ -71,6 +72,7 @@ def record_result(db: Session, caller: Caller, biopsy: Biopsy, result: Opinion) 
     db.add(review := _review(case, caller, result, Basis.HISTOPATHOLOGY, earlier))
     biopsies.attach_result(biopsy, review)
     final.settle(db, case, was_read=False)
+    events.announce_review(db, case)
     return True
 
 

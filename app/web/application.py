@@ -21,6 +21,7 @@ from app.web import api, pages, problems
 from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
+from app.web.openapi import describe
 from app.worker import worker_for
 
 # Enough to decode and store one picture while another is in the networks; memory grows with it.
@@ -70,4 +71,5 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=resource_folder("static")))
+    describe(app)
     return app

@@ -8,6 +8,8 @@ from fastapi import Request
 from app.errors import ForbiddenError, InvalidInputError
 from app.web.cookies import cookie_of, csrf_token
 
+BATCH_FILES = ("/api/v1/batches", "images")
+
 
 async def check_form(request: Request) -> None:
     if request.method in ("GET", "HEAD"):
@@ -15,7 +17,7 @@ async def check_form(request: Request) -> None:
     form = await request.form()
     # Only the last would be read, and the sender would believe that two pictures were assessed.
     for name, count in Counter(name for name, _ in form.multi_items()).items():
-        if count > 1:
+        if count > 1 and (request.scope["path"], name) != BATCH_FILES:
             raise InvalidInputError(f"The field {name} was sent {count} times; it can be sent once.")
     # A browser attaches a cookie to another site's request, but never a key.
     if not request.state.has_key:

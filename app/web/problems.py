@@ -18,7 +18,7 @@ from app.web.rendering import page
 
 logger = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
-FOR_PROGRAMS = ("/api/", "/openapi.json", "/healthz", "/readyz")
+FOR_PROGRAMS = ("/api/", "/dicomweb/", "/openapi.json", "/healthz", "/readyz")
 
 
 class Problem(BaseModel):

@@ -26,6 +26,10 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     tempfile.tempdir = os.environ["TMPDIR"] = str(app.state.services.store.files.scratch)
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
+    if settings.dicom_port:
+        from app.dicom.listener import Listener
+
+        Listener(app.state.services.intake).start(settings.dicom_ae_title, settings.dicom_host, settings.dicom_port)
     with app.state.services.database.write() as db:
         token = issue_setup_token(db)
     shown_host = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host

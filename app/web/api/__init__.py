@@ -2,8 +2,11 @@
 
 from app.web.api import (
     accounts,
+    batches,
     biopsies,
     cases,
+    deliveries,
+    dicomweb,
     exports,
     health,
     oversight,
@@ -16,5 +19,20 @@ from app.web.api import (
 
 ROUTERS = [
     each.router
-    for each in (cases, pictures, slides, exports, reviews, biopsies, worklist, patients, oversight, accounts, health)
+    for each in (
+        cases,
+        batches,
+        dicomweb,
+        pictures,
+        slides,
+        exports,
+        reviews,
+        biopsies,
+        worklist,
+        patients,
+        oversight,
+        deliveries,
+        accounts,
+        health,
+    )
 ]
