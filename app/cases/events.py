@@ -5,10 +5,10 @@ from sqlalchemy.orm import Session
 from sqlalchemy.orm.attributes import flag_modified
 
 from app.cases.schemas import SIGNED_STATES, State
-from app.cases.tables import Case, Correction
+from app.cases.tables import Case
 from app.deliveries.schemas import Event, Kind
 from app.deliveries.service import list_destinations, queue
-from app.deliveries.tables import Delivery, Destination
+from app.deliveries.tables import Delivery
 
 
 def announce(db: Session, case: Case, event: Event) -> None:
@@ -23,7 +23,7 @@ def announce(db: Session, case: Case, event: Event) -> None:
             is_due = event in destination.events and destination.account_id in (None, case.owner_id)
         else:
             was_sent = exists().where(Delivery.destination_id == destination.id, Delivery.case_id == case.id)
-            is_due = belongs_in(db, destination, case) or bool(db.scalar(select(was_sent)))
+            is_due = case.state in SIGNED_STATES or bool(db.scalar(select(was_sent)))
         if is_due:
             queue(db, destination, case.id, event)
 
@@ -39,13 +39,3 @@ def announce_review(db: Session, case: Case) -> None:
 
 def announce_correction(db: Session, case: Case) -> None:
     announce(db, case, Event.VOIDED if case.state == State.VOIDED else Event.CORRECTED)
-
-
-def belongs_in(db: Session, archive: Destination, case: Case) -> bool:
-    """Many archives ignore the issuer, and would file another system's number under a patient of their own."""
-    if case.state not in SIGNED_STATES or any(image.is_slide for image in case.images):
-        return False
-    if case.patient and case.patient.issuer == archive.patient_issuer:
-        return True
-    was_refiled = exists().where(Correction.case_id == case.id, Correction.kind.in_(["moved", "merged"]))
-    return bool(case.study_uid) and case.owner.ae_title == archive.ae_title and not db.scalar(select(was_refiled))

@@ -40,7 +40,9 @@ class Intake:
     assessors: Assessors
     limits: Limits
 
-    def create_case(self, caller: Caller, file: BinaryIO, details: CaseDetails, about: ImageDetails, besides: Besides) -> CaseView:
+    def create_case(
+        self, caller: Caller, file: BinaryIO, details: CaseDetails, about: ImageDetails, besides: Besides
+    ) -> CaseView:
         findings = details.model_dump(include={"specimen", *Findings.model_fields})
         case = Case(id=uuid.uuid4(), owner_id=caller.id, state=State.UNREAD, images=[], readers=[], **findings)
         with self._stored(file, details.specimen, about) as (image, taken_at), self.store.database.write() as db:
@@ -52,7 +54,9 @@ class Intake:
                 case.side = case.side or side
             return _with_image(db, caller, case, image, taken_at, besides)
 
-    def add_image(self, caller: Caller, file: BinaryIO, case_id: uuid.UUID, about: ImageDetails, besides: Besides) -> CaseView:
+    def add_image(
+        self, caller: Caller, file: BinaryIO, case_id: uuid.UUID, about: ImageDetails, besides: Besides
+    ) -> CaseView:
         with self.store.database.read() as db:
             specimen = Specimen(get_case_to_change(db, caller, case_id).specimen)
         with self._stored(file, specimen, about) as (image, taken_at), self.store.database.write() as db:
@@ -60,7 +64,7 @@ class Intake:
             case.revision += 1
             if image.assessments or image.is_slide:
                 # Nobody has looked at this picture, and it may be the worrying one.
-                case.state = State.UNREAD
+                case.state, case.from_archive = State.UNREAD, False
             return _with_image(db, caller, case, image, taken_at, besides)
 
     @contextmanager
@@ -124,7 +128,9 @@ def _describe(image: CaseImage, opened: Picture | SlideHeader, mm_per_pixel: flo
     image.fingerprint = digest[:FINGERPRINT_CHARACTERS]
 
 
-def _with_image(db: Session, caller: Caller, case: Case, image: CaseImage, taken_at: datetime | None, besides: Besides) -> CaseView:
+def _with_image(
+    db: Session, caller: Caller, case: Case, image: CaseImage, taken_at: datetime | None, besides: Besides
+) -> CaseView:
     with db.no_autoflush:
         if image.is_slide:
             scanning.start(db, image)

@@ -8,7 +8,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.cases import summary
+from app.cases import events, summary
 from app.cases.editing import correcting
 from app.cases.service import get_case_to_change, get_image
 from app.cases.tables import Case, CaseImage, ScannedTiles, StoredAssessment
@@ -131,4 +131,5 @@ class Scanner:
 def _conclude(db: Session, image_id: uuid.UUID, result: Result) -> None:
     image = db.get_one(CaseImage, image_id)
     image.assessments.append(StoredAssessment.of(result))
-    summary.refresh(db.get_one(Case, image.case_id))
+    summary.refresh(case := db.get_one(Case, image.case_id))
+    events.announce_assessment(db, case)

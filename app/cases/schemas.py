@@ -172,8 +172,10 @@ def _within_reach(moment: datetime) -> datetime:
 class CaseFilters(Paging):
     """Each must match exactly."""
 
-    changed_since: Annotated[AwareDatetime, BeforeValidator(_with_its_plus), AfterValidator(_within_reach)] | None = Field(
-        None, description="Only cases whose `changed_at` is later, voided ones too, in the order of their changes."
+    changed_since: Annotated[AwareDatetime, BeforeValidator(_with_its_plus), AfterValidator(_within_reach)] | None = (
+        Field(
+            None, description="Only cases whose `changed_at` is later, voided ones too, in the order of their changes."
+        )
     )
     accession: Reference | None = None
     encounter_id: Reference | None = None

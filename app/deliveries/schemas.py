@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, HttpUrl, StringConstraints, m
 
 from app.accounts.schemas import AeTitle
 from app.jobs.tables import JobState
+from app.paging import Paging
 from app.patients.service import CLINIC
 from app.typed_text import Line, Reference, Typed
 
@@ -25,13 +26,13 @@ class Kind(StrEnum):
 
 class NewWebhook(Typed):
     url: HttpUrl
-    events: list[Event] = Field(list(Event), min_length=1, max_length=len(Event))
+    events: list[Event] = Field(default=list(Event), min_length=1, max_length=len(Event))
     sender: Line | None = Field(None, description="An account's name, to hear only of the cases that it sent.")
 
     @model_validator(mode="after")
     def _holds_no_password(self) -> Self:
         if self.url.username or self.url.password:
-            raise ValueError("the address is shown in the log, so it cannot hold a name or password")
+            raise ValueError("the address is shown with each delivery, so it cannot hold a name or password")
         return self
 
 
@@ -77,7 +78,7 @@ class DeliveryView(BaseModel):
     attempts: list[Attempt]
 
 
-class LogFilters(Typed):
+class LogFilters(Paging):
     destination_id: uuid.UUID | None = None
     case_id: uuid.UUID | None = None
     state: JobState | None = None

@@ -4,6 +4,7 @@ import base64
 import secrets
 import uuid
 from collections.abc import Callable
+from functools import partial
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -12,14 +13,17 @@ from app.accounts.service import account_named
 from app.db import Database, now
 from app.deliveries.schemas import Attempt, DeliveryView, Event, Kind, LogFilters, NewArchive, NewWebhook
 from app.deliveries.tables import Delivery, Destination
-from app.errors import ConflictError, LesionLensError, NotFoundError
+from app.errors import ConflictError, NotFoundError
 from app.jobs.queue import Run, enqueue
 from app.jobs.tables import Job, JobState
-from app.paging import Page, Paging, page_of
+from app.jobs.worker import Handler, fit_to_show
+from app.paging import Page, page_of
 
 SECRET_PREFIX = "whsec_"
 # Standard Webhooks' schedule: ten attempts over three days, which outlasts a weekend's outage.
 RETRY_AFTER_SECONDS = (5, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
+# What it returns or raises goes into the log.
+Send = Callable[[Delivery], str]
 
 
 def list_destinations(db: Session) -> list[Destination]:
@@ -55,8 +59,11 @@ def queue(db: Session, destination: Destination, case_id: uuid.UUID, event: Even
     db.add(delivery)
 
 
-def attempt(database: Database, run: Run, send: Callable[[Delivery], str]) -> None:
-    """Logs what `send` returns or raises."""
+def handler(database: Database, send: Send, *, at_once: int) -> Handler:
+    return Handler(partial(_attempt, database, send), retry_after_seconds=RETRY_AFTER_SECONDS, at_once=at_once)
+
+
+def _attempt(database: Database, send: Send, run: Run) -> None:
     with database.read() as db:
         delivery = db.get(Delivery, run.job.subject_id)
     if delivery is None:
@@ -66,7 +73,7 @@ def attempt(database: Database, run: Run, send: Callable[[Delivery], str]) -> No
         outcome = send(delivery)
     except Exception as error:
         with run.holding() as (db, _):
-            _log(db, delivery.id, str(error) if isinstance(error, LesionLensError) else "The server's log has the cause.")
+            _log(db, delivery.id, fit_to_show(error))
         raise
     with run.finishing() as db:
         _log(db, delivery.id, outcome)
@@ -88,11 +95,11 @@ def send_again(db: Session, delivery_id: uuid.UUID) -> DeliveryView:
     return _view(delivery)
 
 
-def read_log(db: Session, filters: LogFilters, paging: Paging) -> Page[DeliveryView]:
+def read_log(db: Session, filters: LogFilters) -> Page[DeliveryView]:
     query = select(Delivery).filter_by(**filters.model_dump(include={"destination_id", "case_id"}, exclude_none=True))
     if filters.state:
         query = query.where(Delivery.job_id.in_(select(Job.id).where(Job.kind.in_(Kind), Job.state == filters.state)))
-    return page_of(db, query, paging, _view, newest_first=True, by=Delivery.created_at)
+    return page_of(db, query, filters, _view, newest_first=True, by=Delivery.created_at)
 
 
 def _view(delivery: Delivery) -> DeliveryView:

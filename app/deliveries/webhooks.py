@@ -37,7 +37,7 @@ def post(delivery: Delivery) -> str:
         ) as reply:
             outcome = f"The receiver answered {reply.status_code}."
     except httpx.HTTPError as error:
-        raise UnavailableError(f"The receiver did not answer: {error or type(error).__name__}.") from None
+        raise UnavailableError(f"The receiver did not answer: {type(error).__name__}.") from error
     if not reply.is_success:
         raise UnavailableError(outcome + " Redirects are not followed." * reply.is_redirect)
     return outcome

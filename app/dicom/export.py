@@ -12,8 +12,10 @@ from app.dicom.captures import overlay_of, picture_of
 from app.dicom.edition import Edition
 from app.dicom.report import report_of
 from app.dicom.segmentation import segmentation_of
-from app.errors import ConflictError
+from app.errors import ConflictError, UnavailableError
 from app.store import Store
+
+CHANGED_MEANWHILE = "The case was changed while it was being exported. Please try again."
 
 
 def file_of(edition: Edition, kind: str) -> bytes:
@@ -29,7 +31,7 @@ def objects_of(store: Store, caller: Caller, case_id: uuid.UUID) -> Iterator[Dat
     for image in shown.dossier.case.images:
         edition = shown if image.id == shown.dossier.image.id else Edition.open(store, caller, case_id, image.id)
         if edition.dossier.case.revision != shown.dossier.case.revision:
-            raise ConflictError("The case was changed while it was being exported. Please try again.")
+            raise UnavailableError(CHANGED_MEANWHILE)
         if not edition.refers_to_original:
             yield picture_of(edition)
         if edition.dossier.mask:

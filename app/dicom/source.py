@@ -10,6 +10,7 @@ from pydicom.valuerep import DA, TM
 
 from app.cases.schemas import CaseView, ImageView, Sex, Side
 from app.dicom import values
+from app.typed_text import tidied
 
 MEDIA_TYPE = "application/dicom"
 PHOTOGRAPHS = (
@@ -20,7 +21,7 @@ PHOTOGRAPHS = (
 )
 # Type 2 attributes are present even when they are empty.
 ALWAYS_COPIED = ("PatientID", "PatientName", "AccessionNumber", "StudyID", "ReferringPhysicianName")
-COPIED_IF_GIVEN = ("IssuerOfPatientID", "StudyDescription", "TrackingID", "TrackingUID")
+COPIED_IF_GIVEN = ("IssuerOfPatientID", "AdmissionID", "StudyDescription", "TrackingID", "TrackingUID")
 # With the separators that old writers put into each.
 MOMENTS = {"PatientBirthDate": (DA, "[-.]"), "StudyDate": (DA, "[-.]"), "StudyTime": (TM, ":")}
 SEXES = {Sex.FEMALE: "F", Sex.MALE: "M", Sex.OTHER: "O"}
@@ -33,27 +34,27 @@ def source_file(case: CaseView, image: ImageView, original: bytes) -> Dataset | 
     if image.media_type != MEDIA_TYPE or image.is_slide:
         return None
     file = pydicom.dcmread(io.BytesIO(original), stop_before_pixels=True, force=True)
-    return file if _is_of_patient(file, case) and UID_SHAPE.fullmatch(_bare(file, "StudyInstanceUID")) else None
+    return file if _is_of_patient(file, case) and UID_SHAPE.fullmatch(bare(file, "StudyInstanceUID")) else None
 
 
 def _is_of_patient(file: Dataset, case: CaseView) -> bool:
     """Two issuers may give out the same number, which only the birth date shows."""
     if case.patient_ref is None:
         return True
-    birth_dates = {_moment(file, "PatientBirthDate"), _birth_date(case)} - {""}
-    return case.patient_ref.strip('"') == _bare(file, "PatientID") and len(birth_dates) <= 1
+    birth_dates = {moment(file, "PatientBirthDate"), _birth_date(case)} - {""}
+    return case.patient_ref.strip('"') == tidied(bare(file, "PatientID")) and len(birth_dates) <= 1
 
 
 def can_be_referred_to(file: Dataset | None) -> bool:
     return (
         file is not None
-        and _bare(file, "SOPClassUID") in PHOTOGRAPHS
-        and all(UID_SHAPE.fullmatch(_bare(file, name)) for name in ("SeriesInstanceUID", "SOPInstanceUID"))
+        and bare(file, "SOPClassUID") in PHOTOGRAPHS
+        and all(UID_SHAPE.fullmatch(bare(file, name)) for name in ("SeriesInstanceUID", "SOPInstanceUID"))
     )
 
 
 def accession_of(file: Dataset | None) -> str | None:
-    return None if file is None else _bare(file, "AccessionNumber")
+    return None if file is None else bare(file, "AccessionNumber")
 
 
 def header_of(case: CaseView, image: ImageView, file: Dataset | None) -> Dataset:
@@ -63,8 +64,8 @@ def header_of(case: CaseView, image: ImageView, file: Dataset | None) -> Dataset
     header.Rows, header.Columns = image.height, image.width
     header.Laterality = LATERALITIES.get(case.side or Side.MIDLINE, "")
     if file is not None and can_be_referred_to(file):
-        _copy(file, header, ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID"), _bare)
-        is_lossy = _bare(file, "LossyImageCompression") == "01"
+        _copy(file, header, ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID"), bare)
+        is_lossy = bare(file, "LossyImageCompression") == "01"
     else:
         made_of = (image.id, header.to_json())
         header.SOPClassUID = uid.SecondaryCaptureImageStorage
@@ -77,17 +78,19 @@ def header_of(case: CaseView, image: ImageView, file: Dataset | None) -> Dataset
 
 def _study_of(file: Dataset) -> Dataset:
     header = Dataset()
-    header.StudyInstanceUID = _bare(file, "StudyInstanceUID")
+    header.StudyInstanceUID = bare(file, "StudyInstanceUID")
     # Letter for letter, quote marks too: an archive matches on them.
     _copy(file, header, (*ALWAYS_COPIED, *filter(file.get, COPIED_IF_GIVEN)), _text)
-    header.PatientSex = sex if (sex := _bare(file, "PatientSex")) in SEXES.values() else ""
-    _copy(file, header, MOMENTS, _moment)
+    header.PatientSex = sex if (sex := bare(file, "PatientSex")) in SEXES.values() else ""
+    _copy(file, header, MOMENTS, moment)
     return header
 
 
 def _own_study(case: CaseView) -> Dataset:
     header, taken = Dataset(), case.captured_at or case.created_at.astimezone()
-    header.AccessionNumber, header.ReferringPhysicianName = values.accession(case.accession), ""
+    header.AccessionNumber, header.ReferringPhysicianName = values.if_it_fits(case.accession, values.LONGEST_SHORT), ""
+    if visit := values.if_it_fits(case.encounter_id, values.LONGEST):
+        header.AdmissionID = visit
     # Archives gather everything without a patient id under one patient.
     header.PatientID = values.identifier(case.patient_ref or str(case.id), "patient reference")
     header.IssuerOfPatientID = values.identifier(case.patient_issuer or "LesionLens case", "patient issuer")
@@ -104,11 +107,11 @@ def _birth_date(case: CaseView) -> str:
     return f"{case.birth_date:%Y%m%d}" if case.birth_date else ""
 
 
-def _moment(file: Dataset, name: str) -> str:
+def moment(file: Dataset, name: str) -> str:
     """Empty where the file's is no date or time."""
     kind, separators = MOMENTS[name]
     try:
-        return str(kind(re.sub(separators, "", _bare(file, name))) or "")
+        return str(kind(re.sub(separators, "", bare(file, name))) or "")
     except ValueError:
         return ""
 
@@ -123,6 +126,6 @@ def _text(file: Dataset, name: str) -> str:
     return "\\".join(map(str, value)) if isinstance(value, pydicom.multival.MultiValue) else str(value)
 
 
-def _bare(file: Dataset, name: str) -> str:
+def bare(file: Dataset, name: str) -> str:
     """Some writers put quote marks inside values."""
     return _text(file, name).strip('" ')

@@ -37,9 +37,9 @@ def identifier(text: str, what: str) -> str:
     return text
 
 
-def accession(text: str | None) -> str:
-    """Left out if it does not fit, since a part of it could be another order's."""
-    return text if text and "\\" not in text and _cut(text, LONGEST_SHORT) == text else ""
+def if_it_fits(text: str | None, most_bytes: int) -> str:
+    """Or else nothing, since a part of a number could be another order's."""
+    return text if text and "\\" not in text and _cut(text, most_bytes) == text else ""
 
 
 def _cut(text: str, most_bytes: int) -> str:

@@ -43,7 +43,10 @@ def case_bundle(dossier: Dossier, *, pdf: bytes, case_url: str, accession: str |
         "DiagnosticReport",
         case.id,
         text=narrative(dossier),
-        identifier=[{"system": f"{codes.OWN}:case", "value": str(case.id)}, {"value": case.external_id}],
+        identifier=[
+            {"system": f"{codes.OWN}:case", "value": str(case.id)},
+            case.external_id and {"value": case.external_id},
+        ],
         **common,
         code=codes.own_concept("report", case.specimen, f"LesionLens {SPECIMEN_LABELS[case.specimen]} report"),
         result=[_reference(observation)],

@@ -92,9 +92,7 @@ class Worker:
             _fail(run, handler, str(error), delays=())
         except Exception as error:
             logger.exception("Job %s (%s) failed.", run.job.id, run.job.kind)
-            # Only the service's own messages are fit to be stored and shown.
-            message = str(error) if isinstance(error, LesionLensError) else "The server's log has the cause."
-            _fail(run, handler, message, delays=handler.retry_after_seconds)
+            _fail(run, handler, fit_to_show(error), delays=handler.retry_after_seconds)
 
     @contextmanager
     def _renewing(self, run: Run) -> Iterator[None]:
@@ -110,6 +108,11 @@ class Worker:
             yield
         finally:
             ended.set()
+
+
+def fit_to_show(error: Exception) -> str:
+    """A library's message may quote a patient's data."""
+    return str(error) if isinstance(error, LesionLensError) else "The server's log has the cause."
 
 
 def _fail(run: Run, handler: Handler, message: str, *, delays: Sequence[float]) -> None:

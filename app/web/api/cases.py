@@ -1,19 +1,19 @@
 import uuid
 from collections.abc import Callable
-from http import HTTPStatus
 from functools import partial
+from http import HTTPStatus
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, File, Query, Response, UploadFile
 
 from app import corrections, errors
-from app.cases import editing, idempotency, service
 from app.accounts.roles import Caller
+from app.cases import editing, idempotency, service
 from app.cases.intake import Besides
-from app.paging import Page
 from app.cases.schemas import CaseChanges, CaseDetails, CaseFilters, CaseView, CorrectionView, ImageDetails
 from app.imaging.limits import MEGA
+from app.paging import Page
 from app.web.api.routing import PREFIX, IdempotencyKey, api_router, note_replay, only_filled
 from app.web.context import Reader, Services, SignedIn, WithServices
 from app.web.problems import documented
@@ -34,7 +34,11 @@ class NewCase(CaseDetails, NewImage):
 
 @router.post("/cases", status_code=HTTPStatus.CREATED, responses=TAKEN_IN)
 async def create_case(
-    form: Annotated[NewCase, File()], caller: SignedIn, services: WithServices, response: Response, key: IdempotencyKey = None
+    form: Annotated[NewCase, File()],
+    caller: SignedIn,
+    services: WithServices,
+    response: Response,
+    key: IdempotencyKey = None,
 ) -> CaseView:
     """Assesses a picture and stores it as a new case. The reply is sent once both are on disk."""
     store = partial(services.intake.create_case, caller, form.image.file, form, form)
@@ -45,7 +49,12 @@ async def create_case(
 
 @router.post("/cases/{case_id}/images", status_code=HTTPStatus.CREATED, responses=TAKEN_IN)
 async def add_image(
-    case_id: uuid.UUID, form: Annotated[NewImage, File()], caller: SignedIn, services: WithServices, response: Response, key: IdempotencyKey = None
+    case_id: uuid.UUID,
+    form: Annotated[NewImage, File()],
+    caller: SignedIn,
+    services: WithServices,
+    response: Response,
+    key: IdempotencyKey = None,
 ) -> CaseView:
     """Adds another picture of the same lesion at the same visit. A scored one makes a signed case unread."""
     store = partial(services.intake.add_image, caller, form.image.file, case_id, form)
@@ -53,7 +62,13 @@ async def add_image(
 
 
 async def _take_in(
-    services: Services, caller: Caller, key: str | None, case_id: uuid.UUID | None, form: NewImage, store: Callable[[Besides], CaseView], response: Response
+    services: Services,
+    caller: Caller,
+    key: str | None,
+    case_id: uuid.UUID | None,
+    form: NewImage,
+    store: Callable[[Besides], CaseView],
+    response: Response,
 ) -> CaseView:
     def store_once() -> tuple[CaseView, bool]:
         return idempotency.once(

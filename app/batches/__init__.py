@@ -1,0 +1,1 @@
+"""Many files in one request, each taken in by a job of its own."""
