@@ -100,6 +100,11 @@ def doctor(with_key):
 
 
 @pytest.fixture
+def admin(with_key):
+    return with_key("Admin", Role.ADMIN)
+
+
+@pytest.fixture
 def colleague(with_key):
     return with_key("Colleague", Role.CLINICIAN)
 

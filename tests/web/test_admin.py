@@ -1,12 +1,5 @@
-import pytest
 
-from app.accounts.roles import Role
 from tests.support import PASSWORD
-
-
-@pytest.fixture
-def admin(with_key):
-    return with_key("Admin", Role.ADMIN)
 
 
 def test_an_admin_makes_an_account_and_a_key_and_takes_both_away(admin, new_client):
