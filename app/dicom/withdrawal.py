@@ -17,9 +17,7 @@ INSTANCE = ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID", "Rows", "Colum
 
 def what_a_note_needs(sent: Dataset) -> dict[str, Any]:
     """As DICOM JSON. The case may be another patient's by the time that the note is written."""
-    kept = Dataset()
-    kept.update({name: sent[name].value for name in (*STUDY, *INSTANCE) if name in sent})
-    return kept.to_json_dict()
+    return Dataset({sent[name].tag: sent[name] for name in (*STUDY, *INSTANCE) if name in sent}).to_json_dict()
 
 
 def notes_withdrawing(objects: list[Dataset]) -> list[Dataset]:

@@ -64,7 +64,7 @@ def running(command, **options):
 
 
 @contextmanager
-def orthanc(folder):
+def orthanc(folder, **more):
     """Yields a client of its REST API, and its DICOM port. It answers only to the title ARCHIVE."""
     settings = {
         "StorageDirectory": str(folder),
@@ -75,11 +75,15 @@ def orthanc(folder):
         "DicomCheckCalledAet": True,
         "RemoteAccessAllowed": False,
         "SyncStorageArea": False,
+        **more,
     }
+    library = folder / "loopback.so"
+    subprocess.run([program("cc"), "-shared", "-fPIC", "-o", library, FOLDER / "loopback.c"], check=True)
+    environment = os.environ | {"LD_PRELOAD": str(library)}
     (path := folder / "orthanc.json").write_text(json.dumps(settings))
     with (
-        running([program("Orthanc"), f"--logfile={folder / 'log'}", path]) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{settings['HttpPort']}", trust_env=False) as client,
+        running([program("Orthanc"), f"--logfile={folder / 'log'}", path], env=environment) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{settings['HttpPort']}", trust_env=False, timeout=60) as client,
     ):
         while True:
             assert process.poll() is None, (folder / "log").read_text()
@@ -87,7 +91,14 @@ def orthanc(folder):
                 client.get("/system")
                 break
             time.sleep(0.05)
+        assert {_listening_at(settings[name]) for name in ("HttpPort", "DicomPort")} == {"127.0.0.1"}
         yield client, settings["DicomPort"]
+
+
+def _listening_at(port):
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    (address,) = (local[:8] for _, local, _, state, *_ in sockets if state == "0A" and local.endswith(f":{port:04X}"))
+    return socket.inet_ntoa(bytes.fromhex(address)[::-1])
 
 
 @contextmanager

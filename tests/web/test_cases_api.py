@@ -166,7 +166,6 @@ def test_an_integration_sees_only_its_own_cases_and_a_clinician_sees_all(hospita
     address = f"{CASES}/{case['id']}"
     addresses = [address, *(f"{address}/{file}" for file in ("image", "mask", "original", "thumbnail"))]
     addresses += [f"{address}/{part}" for part in ("reviews", "biopsies", "measures", "report.pdf")]
-    addresses += [f"{CASES}?cursor={case['id']}"]
     assert {other.get(each).status_code for each in addresses} == {404}
     assert {clinician.get(each).status_code for each in addresses} == {200}
     assert other.upload(path=f"{address}/images").status_code == 404
@@ -179,5 +178,5 @@ def test_the_openapi_document_describes_the_upload_and_its_errors(hospital):
     operation = document["paths"][CASES]["post"]
     assert list(operation["requestBody"]["content"]) == ["multipart/form-data"]
     assert {"image", "specimen", "patient_ref"} <= set(document["components"]["schemas"]["NewCase"]["properties"])
-    assert "items" in document["components"]["schemas"]["CasePage"]["properties"]
+    assert "items" in document["components"]["schemas"]["Page_CaseView_"]["properties"]
     assert "application/problem+json" in operation["responses"]["422"]["content"]

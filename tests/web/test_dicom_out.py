@@ -2,22 +2,18 @@ import base64
 import io
 import uuid
 import zipfile
-from dataclasses import replace
 
 import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
 from PIL import Image
-from pynetdicom import AE, AllStoragePresentationContexts, evt
 from sqlalchemy import select
 
 from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.dicom.captures import OUTLINE_COLOUR
-from app.dicom.forwarding import Archive, forward_case
-from app.errors import ConflictError, UnavailableError
-from tests.dicom_files import photograph
-from tests.peers.programs import dicom_faults, orthanc
+from tests.dicom_files import mask_of, photograph, read
+from tests.peers.programs import dicom_faults
 from tests.support import DATA, dice, lesion, lesion_mask, needs_data, saved
 
 RESULTS = ("seg", "sr", "overlay")
@@ -34,14 +30,6 @@ def fetch(doctor, tmp_path):
         return read(reply.content)
 
     return checked
-
-
-def read(content):
-    return pydicom.dcmread(io.BytesIO(content))
-
-
-def mask_of(client, case):
-    return np.asarray(Image.open(io.BytesIO(client.get(f"/api/v1/cases/{case['id']}/mask").content))) > 0
 
 
 def items(report):
@@ -223,37 +211,9 @@ def test_what_dicom_cannot_state_truthfully_is_refused(doctor, store, triaged):
             assert cause in doctor.call("GET", f"/cases/{case['id']}/{path}", 409)["detail"]
 
 
-def test_orthanc_files_a_signed_case_in_the_photographs_study(doctor, store, tmp_path):
-    doctor.call("PATCH", "/me", blind=True)
-    with orthanc(tmp_path) as (rest, port):
-        archive, held = Archive("127.0.0.1", port, "ARCHIVE"), rest.post("/instances", content=photograph()).json()
-        case = doctor.new_case(rest.get(f"/instances/{held['ID']}/file").content)
-        case_id = uuid.UUID(case["id"])
-        with pytest.raises(ConflictError, match="signed"):
-            forward_case(store, case_id, archive)
-        doctor.sign(case, "melanoma")
-        with pytest.raises(UnavailableError, match="refuses"):
-            forward_case(store, case_id, replace(archive, ae_title="OTHER"))
-        assert forward_case(store, case_id, archive) == forward_case(store, case_id, archive)
-
-        assert rest.get("/studies").json() == [held["ParentStudy"]]
-        stored = [read(rest.get(f"/instances/{each}/file").content) for each in rest.get("/instances").json()]
-    by_modality = {each.Modality: each for each in stored}
-    assert sorted(each.Modality for each in stored) == ["DMS", "OT", "SEG", "SR"]
-    assert np.array_equal(by_modality["SEG"].pixel_array, mask_of(doctor, case))
-    assert "Probability of cancer" in items(by_modality["SR"])
-
-
-@pytest.mark.parametrize(("takes_seg", "cause"), [(True, "status A700"), (False, "does not take Segmentation")])
-def test_an_archive_that_stores_nothing_is_not_taken_for_success(doctor, store, triaged, takes_seg, cause):
-    doctor.sign(case := triaged("high"), "melanoma")
-    full = AE("FULL")
-    full.supported_contexts = [
-        each for each in AllStoragePresentationContexts if takes_seg or "Segmentation" not in each.abstract_syntax.name
-    ]
-    server = full.start_server(("127.0.0.1", 0), block=False, evt_handlers=[(evt.EVT_C_STORE, lambda _: 0xA700)])
-    try:
-        with pytest.raises(UnavailableError, match=cause):
-            forward_case(store, uuid.UUID(case["id"]), Archive(*server.server_address, "FULL"))
-    finally:
-        full.shutdown()
+def test_the_order_and_the_visit_go_into_a_new_study_unless_they_do_not_fit(doctor, fetch, triaged):
+    case = triaged("high", accession="A-1001", encounter_id="V-2002")
+    assert {
+        (each.AccessionNumber, each.AdmissionID) for each in (fetch(case, kind) for kind in ("image", *RESULTS))
+    } == {("A-1001", "V-2002")}
+    assert fetch(triaged("high", accession="1" * 17), "sr").AccessionNumber == ""

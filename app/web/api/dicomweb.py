@@ -2,17 +2,18 @@
 
 import io
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from anyio import to_thread
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from app import errors
+from app.accounts.roles import Caller
 from app.web.api.cases import turns_for
 from app.web.api.exports import DICOM
 from app.web.api.routing import api_router
-from app.web.context import SignedIn, WithServices
+from app.web.context import Services, SignedIn, WithServices
 from app.web.problems import documented
 from app.web.related_parts import RELATED, parts_of
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 router = api_router("dicomweb", prefix="/dicomweb")
 DICOM_JSON = "application/dicom+json"
+BODY = "--BOUNDARY\r\nContent-Type: application/dicom\r\n\r\n(the file)\r\n--BOUNDARY--"
 INSTANCE = {"00081155": {"vr": "UI", "Value": ["2.25.1"]}}
 STORED = {"00081199": {"vr": "SQ", "Value": [INSTANCE]}}
 FAILED = {"00081198": {"vr": "SQ", "Value": [INSTANCE | {"00081197": {"vr": "US", "Value": [0xC000]}}]}}
@@ -37,7 +39,7 @@ DESCRIBED: dict[str, Any] = {
         for status, (words, example) in REPLIES.items()
     },
     "openapi_extra": {
-        "requestBody": {"required": True, "content": {RELATED: {"schema": {"type": "string", "format": "binary"}}}}
+        "requestBody": {"required": True, "content": {RELATED: {"schema": {"type": "string"}, "example": BODY}}}
     },
 }
 
@@ -45,16 +47,19 @@ DESCRIBED: dict[str, Any] = {
 @router.post("/studies", **DESCRIBED)
 async def store_instances(request: Request, caller: SignedIn, services: WithServices) -> Response:
     """Takes `multipart/related; type="application/dicom"`. An instance that is sent twice is one case."""
-    return await store_instances_of_study(None, request, caller, services)
+    return await _store(request, caller, services, None)
 
 
 @router.post("/studies/{study_uid}", **DESCRIBED)
 async def store_instances_of_study(
-    study_uid: str | None, request: Request, caller: SignedIn, services: WithServices
+    study_uid: str, request: Request, caller: SignedIn, services: WithServices
 ) -> Response:
     """The same, refusing any instance of another study."""
+    return await _store(request, caller, services, study_uid)
 
-    def store(part: Any) -> "Outcome":
+
+async def _store(request: Request, caller: Caller, services: Services, study_uid: str | None) -> Response:
+    def store(part: BinaryIO) -> "Outcome":
         # highdicom would slow every start.
         from app.dicom.receiving import receive
 
@@ -88,7 +93,10 @@ def _reply(request: Request, outcomes: list["Outcome"]) -> Response:
             item.FailureReason, item.ErrorComment = int(outcome.status), long_string(outcome.cause)
             failed.append(item)
     reply = Dataset()
-    sequences = {"ReferencedSOPSequence": stored, "FailedSOPSequence": failed}
-    reply.update({"RetrieveURL": ""} | {name: items for name, items in sequences.items() if items})
+    reply.RetrieveURL = ""
+    if stored:
+        reply.ReferencedSOPSequence = stored
+    if failed:
+        reply.FailedSOPSequence = failed
     status = HTTPStatus.CONFLICT if not stored else HTTPStatus.ACCEPTED if failed else HTTPStatus.OK
     return JSONResponse(reply.to_json_dict(), status, media_type=DICOM_JSON)

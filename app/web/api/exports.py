@@ -15,9 +15,11 @@ from app.web.context import Services, SignedIn, WithServices
 
 router = api_router("exports")
 FHIR, DICOM, ZIP = "application/fhir+json", "application/dicom", "application/zip"
+REPORT = {"resourceType": "DiagnosticReport", "status": "preliminary", "conclusion": "..."}
+BUNDLE = {"resourceType": "Bundle", "type": "collection", "entry": [{"resource": REPORT}]}
 
 
-@router.get("/cases/{case_id}/fhir", **file_of(FHIR))
+@router.get("/cases/{case_id}/fhir", **file_of(FHIR, example=BUNDLE))
 async def get_fhir(case_id: uuid.UUID, request: Request, caller: SignedIn, services: WithServices) -> Response:
     """An R4 Bundle, with the PDF as the report's presented form. A voided case is `entered-in-error`."""
 

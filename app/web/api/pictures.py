@@ -71,7 +71,7 @@ def get_thumbnail(chosen: Chosen) -> Response:
     return Response(chosen.read(lambda _, image: image.thumbnail), media_type="image/jpeg")
 
 
-@router.get("/cases/{case_id}/original", **file_of("image/*"))
+@router.get("/cases/{case_id}/original", **file_of("image/*", "application/dicom"))
 def get_original(chosen: Chosen) -> Response:
     """The bytes that were sent, with whatever metadata they hold."""
     image = chosen.read(lambda _, image: image)

@@ -20,6 +20,8 @@ USUAL_ERRORS = documented(
     errors.InvalidInputError,
     errors.UnavailableError,
 )
+# FastAPI's own answer to a body that it cannot parse.
+USUAL_ERRORS[400] = USUAL_ERRORS[422] | {"description": HTTPStatus.BAD_REQUEST.phrase}
 IdempotencyKey = Annotated[
     str | None,
     Header(
@@ -62,5 +64,6 @@ async def only_filled(request: Request) -> None:
             raise errors.InvalidInputError(f"{name}: it is blank.")
 
 
-def file_of(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {HTTPStatus.OK.value: {"content": {media_type: {}}}}}
+def file_of(*media_types: str, example: object = "(the file)") -> dict[str, Any]:
+    content = {each: {"example": example} for each in media_types}
+    return {"response_class": Response, "responses": {HTTPStatus.OK.value: {"content": content}}}
