@@ -10,7 +10,10 @@ from tests.support import lesion, saved
 from tests.web.integrating import skip_the_wait, work
 
 FILES = {name: saved(lesion((160, 120), seed=seed)) for seed, name in enumerate(["a.jpg", "Ü 2.JPG"])}
-OLD = "image,patient_ref,diagnosis,basis,captured_at\na.jpg,7,Melanoma in situ,histopathology,2019-05-06\nÜ 2.JPG,8,NV,,\n"
+OLD = """image,patient_ref,diagnosis,basis,captured_at
+a.jpg,7,Melanoma in situ,histopathology,2019-05-06
+Ü 2.JPG,8,NV,,
+"""
 
 
 def send(client, table=None, files=FILES, status=202, key=None, **fields):
