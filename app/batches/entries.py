@@ -1,7 +1,7 @@
 """A batch's CSV table, with a row for each file. It is checked whole before anything is stored."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 
 from pydantic import ValidationError
@@ -39,8 +39,9 @@ def read_entries(names: list[str], table: bytes | None, options: BatchOptions) -
         raise TooLargeError(f"The table is larger than the limit of {MOST_BYTES // MEGA} MB.")
     rows = table_in(as_text(table), Path("The table"), *((name,) for name in FILE_COLUMNS))
     keys = list(map(_key, names))
-    if repeated := [name for name, count in Counter(keys).items() if count > 1]:
-        raise InvalidInputError(f"More than one file is named {repeated[0]}, so the table cannot tell them apart.")
+    # Messages give a file's number, since its name may be a patient's.
+    repeats = [f"file {number}" for number, key in enumerate(keys, 1) if key in keys[: number - 1]]
+    raise_problems("The table cannot tell these from an earlier file of the same name:", repeats)
     by_stem: dict[str, list[str]] = defaultdict(list)
     for key in keys:
         by_stem[PureWindowsPath(key).stem].append(key)
@@ -50,9 +51,9 @@ def read_entries(names: list[str], table: bytes | None, options: BatchOptions) -
         typed = row.first(*FILE_COLUMNS)
         fitting = [_key(typed)] if _key(typed) in keys else by_stem[_key(typed)]
         if len(fitting) != 1:
-            raise ValueError(f"{len(fitting) or 'no'} files of the batch are named {typed!r}")
+            raise ValueError(f"{len(fitting) or 'no'} files of the batch have that name")
         if fitting[0] in seen:
-            raise ValueError(f"{typed} has a row already")
+            raise ValueError("its file has a row already")
         seen.add(fitting[0])
         try:
             return fitting[0], _entry(row, options)
@@ -60,7 +61,9 @@ def read_entries(names: list[str], table: bytes | None, options: BatchOptions) -
             raise ValueError(in_words(error.errors())) from None
 
     entries = dict(parse_rows(rows, read))
-    raise_problems("The table has no row for:", [name for name in names if _key(name) not in entries])
+    raise_problems(
+        "The table has no row for:", [f"file {number}" for number, key in enumerate(keys, 1) if key not in entries]
+    )
     filled = {name for row in rows for name, cell in row.cells.items() if cell}
     return [entries[key] for key in keys], sorted(filled.difference(FILE_COLUMNS, *COLUMNS.values()))
 
@@ -78,7 +81,7 @@ def _entry(row: Row, options: BatchOptions) -> Entry:
     }
     for name in NUMBERS:
         if ROUNDED.fullmatch(cells.get(name, "")):
-            raise ValueError(f"{name}: a spreadsheet has rounded it to {cells[name]}. Save the column as text")
+            raise ValueError(f"{name}: a spreadsheet has rounded it. Save the column as text")
     said = {name: cells.pop(name) for name in DIAGNOSIS_FIELDS if name in cells}
     shared = {
         "specimen": options.specimen,
@@ -97,7 +100,7 @@ def _diagnosis(said: dict[str, str], specimen: Specimen) -> OldDiagnosis:
     try:
         name = labels.diagnosis_of(typed)
     except (ValueError, UndecidedLabelError):
-        raise ValueError(f"diagnosis {typed!r} is not one of {', '.join(labels.choices)}") from None
+        raise ValueError(f"diagnosis is not one of {', '.join(labels.choices)}") from None
     # "Melanoma in situ" says more than its class does.
     more = {} if labels.is_plain_name(typed) else {"other_text" if name == OTHER else "subtype": typed}
     return OldDiagnosis.model_validate(more | said | {"diagnosis": name})

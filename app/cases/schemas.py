@@ -4,7 +4,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field, WithJsonSchema
 
 from app.diagnoses import Specimen
 from app.imaging.limits import COARSEST_MICRONS, FINEST_MICRONS, MICRONS_PER_MM
@@ -14,6 +14,8 @@ from app.patients.schemas import BirthDate, Identity
 from app.typed_text import ClockTime, DecimalComma, Keyword, Line, Number, Paragraphs, Reference, Typed
 
 Microns = Annotated[float, Field(ge=FINEST_MICRONS, le=COARSEST_MICRONS), DecimalComma]
+# JSON Schema's `date-time` must have a zone.
+LocalTime = Annotated[datetime, WithJsonSchema({"type": "string", "format": "date-time-local"})]
 
 
 class _WithInitials(StrEnum):
@@ -152,7 +154,7 @@ class CaseView(BaseModel):
     diameter_mm: float | None
     reported_change: str | None
     note: str | None
-    captured_at: datetime | None
+    captured_at: LocalTime | None = Field(description="By the camera's clock, without a time zone.")
     assessment: Assessment = Field(description="That of the most worrying picture.")
     image_id: uuid.UUID = Field(description="The picture that `assessment` is of.")
     images: list[ImageView]

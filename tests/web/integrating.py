@@ -1,7 +1,7 @@
 """What the tests of other systems' ways in and out share."""
 
 from contextlib import contextmanager
-from threading import Thread
+from threading import Barrier, Thread
 
 import httpx
 import uvicorn
@@ -28,6 +28,17 @@ def work(app, kind):
 def skip_the_wait(store):
     with store.database.write() as db:
         db.execute(update(Job).filter_by(state=JobState.QUEUED).values(due_at=now()))
+
+
+def overlap_in_pairs(assessors, monkeypatch):
+    """Neither of two uploads is stored until both have found that they are new."""
+    both_past_the_look_up, assess = Barrier(2), assessors["dermoscopy"].assess
+
+    def meeting(picture):
+        both_past_the_look_up.wait(60)
+        return assess(picture)
+
+    monkeypatch.setattr(assessors["dermoscopy"], "assess", meeting)
 
 
 def grant(admin, client, **grants):

@@ -72,12 +72,12 @@ def test_a_table_is_read_as_spreadsheets_save_it(app, hospital, store, table):
     [
         (None, "need one"),
         (OLD.replace("NV", ""), "line 3: diagnosis is empty"),
-        (OLD.replace("NV", "benign"), "line 3: diagnosis 'benign' is not one of"),
+        (OLD.replace("NV", "benign"), "line 3: diagnosis is not one of"),
         (OLD.replace("2019-05-06", "05/06/2019"), "line 2: captured_at: write it year first"),
         (OLD.replace(",7,", ",1.23457E+11,"), "line 2: patient_ref: a spreadsheet has rounded"),
         (OLD.replace("Ü 2", "b"), "line 3: no files"),
-        (OLD.replace("Ü 2", "a"), "line 3: a.JPG has a row already"),
-        (OLD.partition("Ü")[0], "no row for:\n  Ü 2.JPG"),
+        (OLD.replace("Ü 2", "a"), "line 3: its file has a row already"),
+        (OLD.partition("Ü")[0], "no row for:\n  file 2"),
         (OLD.replace("image", "photo"), "with the columns image"),
     ],
 )
@@ -85,6 +85,11 @@ def test_a_faulty_table_is_refused_whole(doctor, store, table, cause):
     assert cause in send(doctor, table, status=422, from_archive=True)["detail"]
     with store.database.read() as db:
         assert db.scalar(select(BatchFile)) is None
+
+
+def test_files_of_one_name_cannot_share_a_row(hospital):
+    files = {"left/a.jpg": FILES["a.jpg"], "right/A.jpg": FILES["Ü 2.JPG"]}
+    assert "same name:\n  file 2" in send(hospital, "image,age\na.jpg,50", files, status=422)["detail"]
 
 
 def test_old_cases_bring_their_diagnoses_and_disturb_nobody(app, admin, doctor, hospital):

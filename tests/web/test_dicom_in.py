@@ -1,5 +1,6 @@
 import io
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from tests.dicom_files import mask_of, photograph, read
 from tests.histology import PINK, dicom_wsi, stained
 from tests.peers.programs import dicom_faults, free_port, orthanc, program
 from tests.support import DATA, lesion, needs_data, saved, serving, wait_for
-from tests.web.integrating import RELATED, client_of, grant, new_key, on_loopback, related, stow
+from tests.web.integrating import RELATED, client_of, grant, new_key, on_loopback, overlap_in_pairs, related, stow
 
 OTHER_PICTURE = lesion((301, 225), centre=(0.6, 0.5), seed=1)
 
@@ -166,6 +167,13 @@ def test_a_known_uid_is_one_case_whoever_sends_it_but_never_swallows_another_pic
     doctor.call("POST", f"/cases/{case['id']}/void", reason="Wrong patient")
     assert (stow(hospital, original).status_code, cases(doctor)) == (200, [])
     assert (stow(hospital, corrected).status_code, cases(doctor)[0]["patient_ref"]) == (200, "P-2")
+
+
+def test_an_instance_that_comes_twice_at_once_is_one_case(hospital, lenient_assessors, monkeypatch):
+    overlap_in_pairs(lenient_assessors, monkeypatch)
+    with hospital, ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(stow, [hospital] * 2, [photograph()] * 2)
+    assert (first.status_code, first.json(), len(cases(hospital))) == (200, second.json(), 1)
 
 
 def test_only_pictures_of_one_tracked_lesion_at_one_visit_share_a_case(hospital):

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from threading import Barrier
 
 import pytest
 from sqlalchemy import func, select, update
@@ -12,7 +11,7 @@ from app.cases import tables
 from app.db import now
 from tests.peers.programs import fhir_faults
 from tests.support import lesion, saved
-from tests.web.integrating import grant
+from tests.web.integrating import grant, overlap_in_pairs
 
 PICTURE, OTHER = (saved(lesion((160, 120), seed=seed)) for seed in range(2))
 IDS = {"accession": "A-1001", "encounter_id": "V-2002", "external_id": "photo 3003"}
@@ -50,13 +49,7 @@ def test_a_refused_request_does_not_use_its_key_up(hospital):
 def test_retries_that_overlap_make_one_case_and_one_file(
     app, hospital, store, lenient_assessors, monkeypatch, data_dir
 ):
-    both_past_the_look_up, assess = Barrier(2), lenient_assessors["dermoscopy"].assess
-
-    def meeting(picture):
-        both_past_the_look_up.wait(60)
-        return assess(picture)
-
-    monkeypatch.setattr(lenient_assessors["dermoscopy"], "assess", meeting)
+    overlap_in_pairs(lenient_assessors, monkeypatch)
     with hospital, ThreadPoolExecutor(2) as pool:
         replies = list(pool.map(lambda _: send(hospital, "k", patient_ref="1"), range(2)))
     assert {(reply.status_code, reply.json()["id"]) for reply in replies} == {(201, *ids(hospital))}

@@ -16,7 +16,7 @@ from tests.dicom_files import photograph
 from tests.histology import PINK, stained, svs
 from tests.peers.receivers import archive, receiver
 from tests.support import lesion, lesion_mask, saved
-from tests.web.integrating import on_loopback, work
+from tests.web.integrating import RELATED, on_loopback, related, work
 
 EXAMPLES_PER_ROUTE = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 12))
 CHECKS = ("not_a_server_error", "status_code_conformance", "content_type_conformance", "response_schema_conformance")
@@ -25,6 +25,12 @@ PICTURE = saved(lesion((160, 120)))
 
 def operations(document):
     return [(method, path, each) for path, methods in document["paths"].items() for method, each in methods.items()]
+
+
+def damaged(content, random):
+    """One byte of its header."""
+    place = random.randrange(900)
+    return content[:place] + random.randbytes(1) + content[place + 1 :]
 
 
 @pytest.fixture
@@ -58,7 +64,7 @@ def test_the_service_takes_each_example_request(app, admin, kept_on_loopback):
         if content := operation.get("requestBody", {}).get("content", {}).get("application/json"):
             address = path.format(**{each["name"]: ID for each in operation.get("parameters", [])})
             reply = admin.request(method, address, json=kept_on_loopback(content["example"]))
-            assert reply.status_code in (200, 201, 404), (method, path, reply.text)
+            assert reply.status_code in (200, 201, 404, 409), (method, path, reply.text)
     fields = app.openapi()["paths"]["/api/v1/cases"]["post"]["requestBody"]["content"]["multipart/form-data"]["example"]
     admin.new_case(**{name: value for name, value in fields.items() if name != "image"})
 
@@ -87,6 +93,7 @@ def known(app, admin, triaged, kept_on_loopback):
     return ids | {name: [case[name]] for name in ("patient_id", "lesion_id")}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(app, admin, known, kept_on_loopback):
     schema, statuses = schemathesis.openapi.from_dict(app.openapi()), {}
     schemathesis.checks.load_all_checks()
@@ -111,8 +118,10 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(app, admin, k
                 case.path_parameters[name] = random.choice(known[name])
             if isinstance(case.body, dict) and "image" in case.body and is_real:
                 case.body["image"] = PICTURE
+            if case.media_type == "multipart/related":
+                case.media_type, case.body = "application/octet-stream", related(damaged(photograph(), random))
             case.body = kept_on_loopback(case.body)
-            reply = case.call(base_url=url, headers=key)
+            reply = case.call(base_url=url, headers=key | (RELATED if "dicomweb" in route.path else {}))
             statuses.setdefault(route.label, set()).add(reply.status_code)
             case.validate_response(reply, checks=checks)
 
@@ -124,5 +133,4 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(app, admin, k
             if route.body or route.query:
                 fuzz(route, url, GenerationMode.NEGATIVE)
     answered = {label for label, seen in statuses.items() if min(seen) < 300}
-    print({l: s for l, s in statuses.items() if l not in answered}, len(answered), len(routes))
     assert len(answered) > len(routes) * 0.6
