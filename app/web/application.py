@@ -23,6 +23,7 @@ from app.worker import worker_for
 
 # Enough to decode and store one picture while another is in the networks; memory grows with it.
 PICTURES_AT_ONCE = 2
+PICTURES_AT_ONCE_ON_GPU = 8
 DESCRIPTION = """
 Send a key from `lesionlens keys create NAME` as `Authorization: Bearer KEY`. Errors are RFC 9457 problem details.
 
@@ -36,7 +37,7 @@ def create_app(settings: Settings, assessors: Assessors) -> FastAPI:
         store=store,
         intake=Intake(store, assessors, settings.limits),
         session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
-        intake_turns=CapacityLimiter(PICTURES_AT_ONCE),
+        intake_turns=CapacityLimiter(PICTURES_AT_ONCE_ON_GPU if settings.device == "cuda" else PICTURES_AT_ONCE),
         slide_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
         provider=provider_in(settings),
