@@ -1,6 +1,6 @@
 """A progress bar for anything long. It goes to standard error, and only on a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 from rich.console import Console
@@ -9,6 +9,6 @@ from rich.progress import track
 Item = TypeVar("Item")
 
 
-def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
+def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     console = Console(stderr=True)
-    return track(items, description, console=console, transient=True, disable=not console.is_terminal)
+    return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)

@@ -17,7 +17,7 @@ from app.inference.networks import EVIDENCE, LOGITS, MASK, SCREEN, Networks, Rea
 from app.inference.quantisation import quantised
 from app.inference.runtime import Graph, Ranges
 from app.manifest import Negative, Sample, Split, in_split
-from app.progress import with_progress
+from app.parallel import on_every_core
 from model_training.calibrating import fit_calibration, fit_thresholds
 from model_training.data.datasets import PlainImages, TrainingEpoch
 from model_training.graphs import export_graph
@@ -91,10 +91,11 @@ def _export(networks: nn.ModuleDict, run: Run, folder: Path) -> dict[str, bytes]
 def _read(graphs: dict[str, bytes], samples: list[Sample], run: Run, description: str) -> list[Reading]:
     preprocessing = run.recipe.preprocessing
     networks = Networks({name: Graph(graph, device="cpu") for name, graph in graphs.items()}, preprocessing)
-    return [
-        networks.read(read_listed_picture(sample.image, preprocessing.decode_side))
-        for sample in with_progress(samples, description)
-    ]
+
+    def read(sample: Sample) -> Reading:
+        return networks.read(read_listed_picture(sample.image, preprocessing.decode_side))
+
+    return list(on_every_core(read, samples, description))
 
 
 def _mixed(exact: Reading, small: Reading, chosen: tuple[str, ...]) -> Reading:

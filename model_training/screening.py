@@ -18,7 +18,7 @@ from app.evaluation.outcomes import read_listed_picture
 from app.inference.bundle import ScreenLimit
 from app.inference.runtime import INPUT, Graph
 from app.manifest import Negative, Sample
-from app.progress import with_progress
+from app.parallel import on_every_core
 from model_training.data import drawn_negatives
 from model_training.data.augmentation import augmented
 from model_training.data.datasets import draw_chances
@@ -89,13 +89,17 @@ def _features_of(
     """Both sides are augmented alike, so that no change of colour or grain marks a picture as wrong."""
     preprocessing = recipe.preprocessing
 
-    def view(pixels: Image.Image) -> NDArray[np.float32]:
-        if random.random() > AUGMENTED_SHARE:
-            return preprocessing.normalised(preprocessing.square(pixels))
-        pair = (pixels, Image.new("L", pixels.size))
-        return preprocessing.normalised(augmented(pair, recipe.data.augmentation, preprocessing, random)[0])
+    def features(drawing: tuple[Source, Generator]) -> Features:
+        source, own = drawing
+        pixels = source(own)
+        if own.random() > AUGMENTED_SHARE:
+            square = preprocessing.square(pixels)
+        else:
+            square, _ = augmented((pixels, Image.new("L", pixels.size)), recipe.data.augmentation, preprocessing, own)
+        return encoder.run(preprocessing.normalised(square))[FEATURES]
 
-    return np.stack([encoder.run(view(source(random)))[FEATURES] for source in with_progress(sources, description)])
+    drawings = list(zip(sources, random.spawn(len(sources)), strict=True))
+    return np.stack(list(on_every_core(features, drawings, description)))
 
 
 def _fitted(right: Features, wrong: list[Features]) -> ScreenHead:

@@ -22,6 +22,7 @@ from app.inference.assessment import Assessment, Notice, Status
 from app.inference.assessor import Assessors, Result
 from app.jobs.queue import Run, enqueue
 from app.jobs.tables import Job
+from app.parallel import on_every_core
 from app.slides.scan import Scan, Tile, plan_scan
 from app.store import Store
 
@@ -107,7 +108,7 @@ class Scanner:
         left = [number for number in numbers if number >= done]
         for first in range(0, len(left), TILES_PER_SAVE):
             part = left[first : first + TILES_PER_SAVE]
-            tiles = [scan.tile(number).model_dump(exclude_none=True) for number in part]
+            tiles = [tile.model_dump(exclude_none=True) for tile in on_every_core(scan.tile, part)]
             with run.saving(1 - (len(left) - first - len(part)) / len(numbers)) as db:
                 db.add(ScannedTiles(image_id=image_id, model_version=version, end=part[-1] + 1, tiles=tiles))
         return scan.result(tiles_of(self.store, image_id))

@@ -24,6 +24,7 @@ def predict(
 ) -> None:
     """Assess pictures and store nothing. Exits with 1 if a file could not be read."""
     from app.inference.assessor import load_assessor
+    from app.parallel import on_every_core
     from app.settings import read_settings
     from app.slides.files import assess_file
 
@@ -33,22 +34,27 @@ def predict(
         masks.mkdir(parents=True, exist_ok=True)
     settings = read_settings()
     assessor = load_assessor(settings.models_dir, specimen, device=settings.device)
-    failed = False
-    for file in files:
+
+    def outcome_of(file: Path) -> "Assessment | InvalidInputError":
         try:
             if file.is_dir():
                 raise InvalidInputError("The folder holds no pictures.")
             result, size = assess_file(file, specimen, assessor, settings.limits, microns_per_pixel)
         except InvalidInputError as error:
-            failed = True
-            print(json.dumps({"file": str(file), "error": str(error)}) if as_json else f"{_shown(file)}: {error}")
-            continue
+            return error
         if masks and result.mask:
             (masks / f"{file.stem}.png").write_bytes(result.mask.png_at_size(size))
-        fields = {"file": str(file), **result.assessment.model_dump(mode="json", exclude_none=True)}
-        print(
-            json.dumps(fields) if as_json else f"{_shown(file)}: {_in_words(result.assessment, specimen)}", flush=True
-        )
+        return result.assessment
+
+    # One slide keeps every core busy by itself.
+    outcomes = on_every_core(outcome_of, files) if specimen is Specimen.DERMOSCOPY else map(outcome_of, files)
+    failed = False
+    for file, outcome in zip(files, outcomes, strict=True):
+        if isinstance(outcome, InvalidInputError):
+            failed, fields, words = True, {"error": str(outcome)}, str(outcome)
+        else:
+            fields, words = outcome.model_dump(mode="json", exclude_none=True), _in_words(outcome, specimen)
+        print(json.dumps({"file": str(file), **fields}) if as_json else f"{_shown(file)}: {words}", flush=True)
     raise typer.Exit(failed)
 
 

@@ -3,17 +3,18 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from PIL import Image
 from pydantic import BaseModel
 
-from app.evaluation.outcomes import read_listed_picture
+from app.evaluation.outcomes import assess_listed, read_listed_picture
 from app.imaging.limits import NO_LIMITS
 from app.imaging.picture import read_picture
 from app.inference.assessment import Status, Triage
 from app.inference.assessor import Assessor
 from app.manifest import Negative, Sample
-from app.progress import with_progress
+from app.parallel import on_every_core
 
 
 class Declining(BaseModel):
@@ -44,9 +45,9 @@ CHANGES: dict[str, Callable[[Image.Image], bytes]] = {
 
 def declining(assessor: Assessor, negatives: list[Negative]) -> dict[str, Declining]:
     kinds: dict[str, Declining] = defaultdict(Declining)
-    for negative in with_progress(negatives, "Declining"):
-        assessment = assessor.assess(read_listed_picture(negative.image, assessor.decode_side)).assessment
-        counts = kinds[negative.kind]
+    results = assess_listed(assessor, [negative.image for negative in negatives], "Declining")
+    for negative, result in zip(negatives, results, strict=True):
+        counts, assessment = kinds[negative.kind], result.assessment
         counts.images += 1
         counts.declined += assessment.status is Status.DECLINED
         counts.unwarned += assessment.warnings == []
@@ -55,12 +56,15 @@ def declining(assessor: Assessor, negatives: list[Negative]) -> dict[str, Declin
 
 def stability(assessor: Assessor, samples: list[Sample], triages: list[Triage | None]) -> dict[str, Stability]:
     """`triages` are those of the unchanged pictures."""
-    changes = {name: Stability() for name in CHANGES}
-    for sample, before in zip(with_progress(samples, "Stability"), triages, strict=True):
+
+    def after_each_change(sample: Sample) -> list[Triage | None]:
         pixels = read_listed_picture(sample.image, None).pixels
-        for name, counts in changes.items():
-            picture = read_picture(CHANGES[name](pixels), shortest_side=assessor.decode_side, limits=NO_LIMITS)
-            after = assessor.assess(picture).assessment.triage
+        read = partial(read_picture, shortest_side=assessor.decode_side, limits=NO_LIMITS)
+        return [assessor.assess(read(change(pixels))).assessment.triage for change in CHANGES.values()]
+
+    changes = {name: Stability() for name in CHANGES}
+    for before, afterwards in zip(triages, on_every_core(after_each_change, samples, "Stability"), strict=True):
+        for counts, after in zip(changes.values(), afterwards, strict=True):
             counts.images += 1
             counts.changed += after != before
             counts.between_low_and_high += {before, after} == {Triage.LOW, Triage.HIGH}

@@ -12,9 +12,10 @@ from app.diagnoses import OTHER, Nature, Specimen, of_nature
 from app.errors import InvalidInputError, TableError
 from app.imaging.masks import read_labelled_mask
 from app.imaging.picture import Picture, read_picture_file
-from app.inference.assessor import Result
+from app.inference.assessor import Assessor, Result
 from app.inference.bundle import BundleManifest
 from app.manifest import Sample
+from app.parallel import on_every_core
 
 DECLINED = "declined"
 
@@ -107,6 +108,13 @@ def read_listed_picture(path: Path, shortest_side: int | None) -> Picture:
         return read_picture_file(path, shortest_side=shortest_side)
     except InvalidInputError as error:
         raise TableError(f"{path}: {error}") from error
+
+
+def assess_listed(assessor: Assessor, paths: list[Path], description: str) -> list[Result]:
+    def assess(path: Path) -> Result:
+        return assessor.assess(read_listed_picture(path, assessor.decode_side))
+
+    return list(on_every_core(assess, paths, description))
 
 
 def _jaccard(labelled_mask: Path, result: Result) -> float:

@@ -10,11 +10,10 @@ from pydantic import BaseModel
 from app.diagnoses import MELANOMA, VOCABULARY, Nature, Specimen
 from app.evaluation import challenges, figures, metrics
 from app.evaluation.figures import Figure
-from app.evaluation.outcomes import DECLINED, Outcomes, read_listed_picture, within_classes
+from app.evaluation.outcomes import DECLINED, Outcomes, assess_listed, within_classes
 from app.inference.assessor import Assessor
 from app.inference.bundle import Bundle
 from app.manifest import TRAITS, Negative, Sample, Split, in_split, read_manifest
-from app.progress import with_progress
 from app.templating import render
 
 FEWEST_POSITIVE_GROUPS = 10
@@ -89,10 +88,7 @@ def evaluate(
     described = assessor.bundle.manifest
     listed = in_split(read_manifest(manifest, described.specimen), split)
     samples = in_split(within_classes(listed, described.classes), split)
-    results = [
-        assessor.assess(read_listed_picture(sample.image, assessor.decode_side))
-        for sample in with_progress(samples, "Assessing")
-    ]
+    results = assess_listed(assessor, [sample.image for sample in samples], "Assessing")
     report = build_report(Outcomes.of(described, zip(samples, results, strict=True)), samples, assessor.bundle.version)
     report.left_out = len(listed) - len(samples)
     report.declining = challenges.declining(assessor, negatives)

@@ -18,7 +18,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 # The quantiser's advice to pre-process, which `folded` has done, goes to the root logger.
 logging.getLogger().addFilter(lambda record: "pre-processing before quantization" not in record.getMessage())
 
-STATIC_OPERATORS = ["Conv", "Add", "Relu", "MaxPool"]
+STATIC_OPERATORS = ["Conv", "Add", "Relu"]
 # Weights keep seven bits: with eight, sums saturate on processors that lack VNNI.
 WEIGHTS = {"per_channel": True, "reduce_range": True}
 
@@ -52,9 +52,18 @@ def activations(model: onnx.ModelProto) -> dict[str, list[str]]:
     }
 
 
+def _approximate_gelu(model: onnx.ModelProto) -> None:
+    """Twice as quick, and its error of under 0.001 is lost in the rounding to eight bits."""
+    for node in model.graph.node:
+        if node.op_type == "Gelu":
+            del node.attribute[:]
+            node.attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
+
+
 def quantised(stored: bytes, ranges: Ranges) -> bytes:
     """Nodes whose tensors all have a range get fixed scales; matrix products scale for each picture."""
     model = folded(stored)
+    _approximate_gelu(model)
     fixed = [node for node, tensors in activations(model).items() if set(tensors) <= set(ranges)]
     with tempfile.TemporaryDirectory() as scratch:
         graph, known = Path(scratch) / "graph.onnx", Path(scratch) / "ranges.json"

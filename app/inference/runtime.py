@@ -3,13 +3,15 @@
 import os
 from collections import deque
 from concurrent.futures import Future
+from functools import cached_property
 from threading import Lock
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import SetupError
+from app.parallel import CORES
 
 # ONNX Runtime reports usage to its makers unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -25,28 +27,33 @@ INPUT = "images"
 BATCH = "batch"
 CUDA = "CUDAExecutionProvider"
 ERRORS_ONLY = 3
+# These networks are too small to gain from more.
+MOST_THREADS = 8
 
 
-def session_options(batch: int = 1) -> onnxruntime.SessionOptions:
+def session_options(batch: int = 1, threads: int = 1) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY
     options.add_free_dimension_override_by_name(BATCH, batch)
-    # Graphs run one after another, and a finished one's threads must not spin on the next one's cores.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.intra_op_num_threads = threads
+    # A spinning thread takes its core from the next graph, or from another request.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # It would move pooling into eight bits, where it is twenty times slower.
+    options.add_session_config_entry("optimization.disable_specified_optimizers", "QDQPropagationTransformer")
     return options
 
 
 class Graph:
     """Runs one picture at a time, so that an answer never depends on another picture."""
 
-    def __init__(self, model: bytes, *, device: Device, batch: int = 1) -> None:
+    def __init__(self, model: bytes, *, device: Device, batch: int = 1, threads: int = 1) -> None:
         provider = CUDA if device == "cuda" else "CPUExecutionProvider"
         if provider not in onnxruntime.get_available_providers():
             raise SetupError("The device is set to cuda, but onnxruntime-gpu is not installed.")
         if device == "cuda":
             # Finds CUDA's libraries where pip puts them, as well as on the system.
             onnxruntime.preload_dlls()
-        self._session = onnxruntime.InferenceSession(model, session_options(batch), providers=[provider])
+        self._session = onnxruntime.InferenceSession(model, session_options(batch, threads), providers=[provider])
         # Left alone, ONNX Runtime falls back to the CPU and only logs it.
         if provider not in self._session.get_providers():
             raise SetupError("The device is set to cuda, but CUDA did not start. Check the driver and libraries.")
@@ -58,6 +65,28 @@ class Graph:
     def _run(self, images: Planes) -> list[Outputs]:
         outputs = self._session.run(None, {INPUT: images})
         return [dict(zip(self._outputs, row, strict=True)) for row in zip(*outputs, strict=True)]
+
+
+class SharingGraph(Graph):
+    """A picture that is alone is spread over the cores. In company each keeps to one, which wastes less."""
+
+    # One entry for each run in progress, of any graph.
+    _running: ClassVar[list[None]] = []
+
+    def __init__(self, model: bytes) -> None:
+        super().__init__(model, device="cpu", threads=min(CORES, MOST_THREADS))
+        self._model = model
+
+    @cached_property
+    def _on_one_core(self) -> Graph:
+        return Graph(self._model, device="cpu")
+
+    def run(self, image: Planes) -> Outputs:
+        self._running.append(None)
+        try:
+            return self._on_one_core.run(image) if len(self._running) > 1 else super().run(image)
+        finally:
+            self._running.pop()
 
 
 class BatchingGraph(Graph):

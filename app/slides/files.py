@@ -9,7 +9,7 @@ from app.imaging.picture import Picture, read_picture_file
 from app.imaging.pyramid import files_to_read
 from app.imaging.slide import Size, Slide
 from app.inference.assessor import Assessor, MissingModel, Result
-from app.progress import with_progress
+from app.parallel import on_every_core
 from app.slides.opening import assess_field, open_histology
 from app.slides.scan import Scan, plan_scan
 
@@ -27,4 +27,4 @@ def assess_file(
         scan = plan_scan(Slide(*files_to_read(path, Path(scratch))), assessor, opened.mm_per_pixel)
         if not isinstance(scan, Scan):
             return scan, opened.size
-        return scan.result(map(scan.tile, with_progress(scan.grid.tissue(scan.slide), "Scoring tiles"))), opened.size
+        return scan.result(on_every_core(scan.tile, scan.grid.tissue(scan.slide), "Scoring tiles")), opened.size

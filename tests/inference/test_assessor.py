@@ -1,5 +1,6 @@
 """The bundled model, as it is served."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,8 @@ from app.evaluation.outcomes import Outcomes
 from app.imaging.picture import read_picture, read_picture_file
 from app.inference.assessor import judge
 from app.inference.graph_cache import served_graph
-from app.inference.runtime import Graph
+from app.inference.quantisation import halved
+from app.inference.runtime import BatchingGraph, Graph
 from app.manifest import Split, in_split, read_manifest
 from model_training.data import drawn_negatives
 from tests.support import DATA, lesion, needs_data, rows_of, saved
@@ -26,6 +28,11 @@ def assess_file(assessor, path):
 
 def assess(assessor, image):
     return assessor.assess(read_picture(saved(image, "BMP"))).assessment
+
+
+def planes_of(assessor, count=1):
+    preprocessing = assessor.bundle.manifest.preprocessing
+    return [preprocessing.normalised(preprocessing.square(lesion().rotate(50 * turn))) for turn in range(count)]
 
 
 @needs_data
@@ -97,11 +104,28 @@ def test_scores_that_are_not_numbers_give_no_diagnosis(lenient_assessors):
 
 def test_a_damaged_cache_changes_no_answer(assessor, tmp_path, monkeypatch):
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda _: tmp_path)
-    stored, image = assessor.bundle.graph("dfm_resnet"), np.ones((3, 224, 224), np.float32)
+    stored, image = assessor.bundle.graph("dfm_resnet"), planes_of(assessor)[0]
     first = served_graph(stored, {}, device="cpu").run(image)
     (cached,) = tmp_path.iterdir()
     cached.write_bytes(cached.read_bytes()[:1000])
     np.testing.assert_equal(served_graph(stored, {}, device="cpu").run(image), first)
+
+
+def test_an_answer_is_the_same_alone_and_in_company(lenient_assessors):
+    assessor = lenient_assessors["dermoscopy"]
+    pictures = [read_picture(saved(lesion().rotate(50 * turn))) for turn in range(6)]
+    alone = [assessor.assess(picture).assessment for picture in pictures]
+    assert len({assessment.malignancy for assessment in alone}) == len(pictures)
+    assert [result.assessment for result in ThreadPoolExecutor(3).map(assessor.assess, pictures)] == alone
+
+
+def test_half_precision_batches_give_each_picture_its_own_answer(assessor):
+    stored, images = assessor.bundle.graph("dfm_resnet"), planes_of(assessor, 6)
+    graph, exact = BatchingGraph(halved(stored, 4), device="cpu", batch=4), Graph(stored, device="cpu")
+    together = list(ThreadPoolExecutor(6).map(graph.run, images))
+    for image, outputs in zip(images, together, strict=True):
+        np.testing.assert_allclose(outputs["logits"], exact.run(image)["logits"], atol=0.02)
+    np.testing.assert_equal(graph.run(images[3]), together[3])
 
 
 def test_a_gpu_that_does_not_work_is_an_error_and_not_a_fallback(assessor):
