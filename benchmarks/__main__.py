@@ -1,17 +1,16 @@
-"""`make bench`: prints the figures, and writes them to build/bench.json."""
+"""`make bench`: prints the figures, and writes them to build/bench.json. Name parts to run only those."""
 
 import json
+import sys
 from pathlib import Path
 
-from benchmarks import large_clinic, servers, uploads
+from benchmarks import commands, training, uploads
 
 RESULTS = Path("build/bench.json")
+PARTS = {"rest": uploads.workloads, "commands": commands.workloads, "training": training.workloads}
 
+if not (uploads.DATA / "uploads").is_dir():
+    sys.exit("The benchmark needs real pictures. Set LESIONLENS_TEST_DATA, as CONTRIBUTING.md describes.")
 RESULTS.parent.mkdir(exist_ok=True)
-workloads = uploads.compare_with_baseline()
-with servers.lesionlens("clinician") as (client, data_dir):
-    pages = large_clinic.time_pages(client, data_dir, uploads.pictures_of((600, 450))[0])
-print(f"With {large_clinic.CASES:,} cases:")
-for name, milliseconds in pages.items():
-    print(f"  {name:<42}{milliseconds:6.1f} ms")
-RESULTS.write_text(json.dumps({"workloads": workloads, "pages_ms": pages}, indent=2) + "\n")
+workloads = [figures for part in sys.argv[1:] or PARTS for figures in PARTS[part]()]
+RESULTS.write_text(json.dumps({"workloads": workloads}, indent=2) + "\n")

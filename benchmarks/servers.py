@@ -14,6 +14,8 @@ from pathlib import Path
 import httpx
 
 START_SECONDS = 180
+# Any other setting could lead to real cases.
+KEPT = ("LESIONLENS_MODELS_DIR", "LESIONLENS_DEVICE")
 
 
 @contextmanager
@@ -21,7 +23,9 @@ def lesionlens(role: str) -> Iterator[tuple[httpx.Client, Path]]:
     command = [sys.executable, "-m", "app"]
     # Under the checkout, since a temporary folder may be in memory, where syncing costs nothing.
     with tempfile.TemporaryDirectory(dir="build") as data_dir:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("LESIONLENS_")}
+        environment = {
+            name: value for name, value in os.environ.items() if name in KEPT or not name.startswith("LESIONLENS_")
+        }
         environment["LESIONLENS_DATA_DIR"] = data_dir
         key = subprocess.check_output(
             [*command, "keys", "create", "benchmark", "--role", role], env=environment, text=True
@@ -31,8 +35,9 @@ def lesionlens(role: str) -> Iterator[tuple[httpx.Client, Path]]:
             yield client, Path(data_dir)
 
 
-def baseline() -> AbstractContextManager[httpx.Client]:
-    return _running([sys.executable, "-m", "benchmarks.baseline"], "/health", dict(os.environ))
+def baseline(workers: int, batch: int) -> AbstractContextManager[httpx.Client]:
+    command = [sys.executable, "-m", "benchmarks.baseline.server", str(workers), str(batch)]
+    return _running(command, "/health", dict(os.environ))
 
 
 @contextmanager

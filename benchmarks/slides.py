@@ -1,7 +1,6 @@
 """`python -m benchmarks.slides`: 40,000 x 40,000 slides, made of the colorectal test tiles, through a real server."""
 
 import json
-import os
 import random
 import resource
 import statistics
@@ -18,8 +17,8 @@ from app.diagnoses import Specimen
 from app.imaging.picture import read_picture_file
 from app.manifest import Split, read_manifest
 from benchmarks import servers
+from benchmarks.uploads import DATA
 
-DATA = Path(os.environ.get("LESIONLENS_TEST_DATA", "../shared/data"))
 RESULTS = Path("build/slides.json")
 SPECIMEN = Specimen.COLORECTAL_HISTOLOGY
 SIDE, TILE, MICRONS, GLASS = 40_000, 224, 0.25, 243

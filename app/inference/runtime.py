@@ -104,7 +104,7 @@ class BatchingGraph(Graph):
         self._run(self._batch)
 
     def run(self, image: Planes) -> Outputs:
-        self._waiting.append((image, answer := Future()))
+        self._waiting.append((image, answer := Future[Outputs]()))
         with self._turn:
             while not answer.done():
                 self._run_waiting()

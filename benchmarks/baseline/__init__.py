@@ -1,0 +1,1 @@
+"""The usual way of serving and training these networks: eager, single-precision PyTorch."""
