@@ -27,6 +27,11 @@ def operations(document):
     return [(method, path, each) for path, methods in document["paths"].items() for method, each in methods.items()]
 
 
+@schemathesis.serializer("multipart/related")
+def as_it_is(_context, body):
+    return body
+
+
 def damaged(content, random):
     """One byte of its header."""
     place = random.randrange(900)
@@ -119,7 +124,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(app, admin, k
             if isinstance(case.body, dict) and "image" in case.body and is_real:
                 case.body["image"] = PICTURE
             if case.media_type == "multipart/related":
-                case.media_type, case.body = "application/octet-stream", related(damaged(photograph(), random))
+                case.body = related(damaged(photograph(), random))
             case.body = kept_on_loopback(case.body)
             reply = case.call(base_url=url, headers=key | (RELATED if "dicomweb" in route.path else {}))
             statuses.setdefault(route.label, set()).add(reply.status_code)
