@@ -27,8 +27,8 @@ import typer
 from app.diagnoses import OTHER, Specimen
 from app.evaluation.comparison import compare
 from app.inference.assessor import Assessor
-from app.inference.bundle import MANIFEST, Bundle
-from app.manifest import Sample, Split, in_split, read_manifest, read_negatives
+from app.inference.bundle import Bundle
+from app.manifest import Sample, Split, in_split, read_manifest
 from app.progress import with_progress
 from benchmarks import servers
 
@@ -90,16 +90,6 @@ def clinic_with(bundle: Bundle, cases: list[Sample]) -> Iterator[Clinic]:
         yield clinic
 
 
-def starting_bundle(folder: Path, recipe: str, samples: list[Sample], negatives: list[Path]) -> Bundle:
-    if not (folder / MANIFEST).exists():
-        from model_training.recipe import read_recipe
-        from model_training.train import train
-
-        wrong = [each for manifest in negatives for each in read_negatives(manifest, Split.TRAIN)]
-        train(read_recipe(recipe), samples, folder, negatives=wrong)
-    return Bundle.open(folder)
-
-
 def divided(samples: list[Sample], cases: int) -> tuple[list[Sample], list[Sample]]:
     """The clinic's cases and the rest, with no group on both sides."""
     shuffled = random.Random(0).sample(samples, len(samples))
@@ -154,13 +144,10 @@ def refusals_of_shuffled(bundle: Bundle, cases: list[Sample], options: list[str]
 
 
 def main(
+    bundle: Annotated[Path, typer.Argument(help="A bundle that was trained without the source.")],
     data: Annotated[Path, typer.Option(help="A dermoscopy manifest with a `source` column.")],
     source: Annotated[str, typer.Option(help="The source that plays the clinic.")] = "isic2017",
-    bundle: Annotated[Path, typer.Option(help="Made without it. Trained here, if missing.")] = BUILD
-    / "rehearsal-start",
-    recipe: Annotated[str, typer.Option(help="For training that bundle.")] = "dermoscopy",
-    negatives: Annotated[list[Path] | None, typer.Option(help="For training that bundle.")] = None,
-    cases: int = 1000,
+    cases: Annotated[int, typer.Option(help="How many of its pictures are uploaded.")] = 1000,
     most_unseen: Annotated[int | None, typer.Option(help="Score only so many pictures of each unseen set.")] = None,
     retrain_options: Annotated[str, typer.Option(help="Passed on to `lesionlens retrain`.")] = "",
     shuffled: Annotated[bool, typer.Option(help="Retrain a second time, on shuffled labels.")] = True,
@@ -168,7 +155,7 @@ def main(
     BUILD.mkdir(exist_ok=True)
     samples = read_manifest(data, Specimen.DERMOSCOPY)
     elsewhere = [sample for sample in samples if sample.source != source]
-    start, known = starting_bundle(bundle, recipe, elsewhere, negatives or []), {each.group for each in elsewhere}
+    start, known = Bundle.open(bundle), {each.group for each in elsewhere}
     local = [sample for sample in samples if sample.group not in known and sample.diagnosis != OTHER]
     own_credits = {sample.credit for sample in local} - {sample.credit for sample in elsewhere}
     if own_credits & {each.credit for each in start.manifest.credits}:

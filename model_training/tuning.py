@@ -12,10 +12,10 @@ LEAST_OTHER_PER_EPOCH = 500
 
 @dataclass(frozen=True, slots=True)
 class Tuning:
-    epochs: int
-    learning_rate: float
+    epochs: int = 8
+    learning_rate: float = 1.5e-4
     # How far the weights end from the parent's, at 0, towards the fine-tuned ones, at 1.
-    blend: float
+    blend: float = 0.6
 
 
 def other_per_epoch(own: int, other: int) -> int:
@@ -33,7 +33,8 @@ def tuning_recipe(parent: Bundle, tuning: Tuning, *, own: int, other: int) -> Re
     fields["loss"] = fields["loss"] | {"stnet": "cross_entropy", "distillation": 0, "feature_weight": 0}
     fields["training"] = {
         "epochs": tuning.epochs,
-        "validate_every": tuning.epochs,
+        # Never: the exported graphs are validated instead.
+        "validate_every": tuning.epochs + 1,
         "images_per_epoch": images_per_epoch(own, other),
         "batch_size": BATCH_SIZE,
         "warmup_share": 0.1,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,9 +30,9 @@ def retrain(
     data: OtherData = None,
     one_reader: OneReader = False,
     recipe: Annotated[str | None, typer.Option(help="For a specimen that has no model yet.")] = None,
-    epochs: Annotated[int, typer.Option(min=1, max=1000, help="Passes over the training cases.")] = 8,
-    learning_rate: Annotated[float, typer.Option(min=1e-7, max=0.1)] = 1.5e-4,
-    blend: Annotated[float, typer.Option(min=0, max=1, help="The share of the change in weights to keep.")] = 0.6,
+    epochs: Annotated[int | None, typer.Option(min=1, max=1000, help="Passes over the training cases.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(min=1e-7, max=0.1)] = None,
+    blend: Annotated[float | None, typer.Option(min=0, max=1, help="The share of the change to keep.")] = None,
     nice: Annotated[int, typer.Option(min=0, max=19, help="How far to give way to the server.")] = 10,
 ) -> None:
     """Fine-tune the active model on signed reviews, and register a candidate. Run it again to resume."""
@@ -42,12 +42,15 @@ def retrain(
     from app.inference.bundle import checksum
     from app.retraining import preview, service
     from app.retraining.selection import select_cases
+    from app.retraining.snapshots import workspace_of
     from model_training.tuning import Tuning
 
     registry, settings = open_registry()
-    start = _starting_point(registry.active(specimen), specimen, recipe)
+    options: dict[str, Any] = {"epochs": epochs, "learning_rate": learning_rate, "blend": blend}
+    options = {name: value for name, value in options.items() if value is not None}
+    start = _starting_point(registry.active(specimen), specimen, recipe, options)
     classes, name = _classes_and_name(start)
-    other, tuning = other_samples(data, specimen, classes), Tuning(epochs, learning_rate, blend)
+    other, tuning = other_samples(data, specimen, classes), Tuning(**options)
     with registry.store.database.read() as db:
         selection = select_cases(db, specimen, classes, one_reader=one_reader)
     counts = [sum(each.split is Split.TRAIN for each in rows) for rows in (selection.pictures, other)]
@@ -62,7 +65,7 @@ def retrain(
     if found.needs:
         raise InvalidInputError("\n  ".join([f"{found.eligible} cases are eligible. Retraining needs:", *found.needs]))
 
-    workspace = settings.data_dir / "retraining" / specimen
+    workspace = workspace_of(settings.data_dir, specimen)
     with _alone_in(workspace), redirect_stdout(sys.stderr):
         print(_in_words(found))
         comparison = service.retrain(
@@ -78,20 +81,26 @@ def retrain(
     print_comparison(comparison, as_json=as_json)
 
 
-def _starting_point(active: "Bundle | None", specimen: Specimen, recipe: str | None) -> "Bundle | Recipe":
+def _starting_point(
+    active: "Bundle | None", specimen: Specimen, recipe: str | None, options: dict[str, Any]
+) -> "Bundle | Recipe":
     from model_training.recipe import read_recipe
 
     if active and recipe:
         raise RecipeError(f"{active.version} is active, and has its own recipe. To start afresh, use `train`.")
     if active:
         return active
+    if "blend" in options:
+        raise RecipeError("--blend needs an active model to blend with.")
     chosen = read_recipe(recipe or ("dermoscopy" if specimen is Specimen.DERMOSCOPY else "colorectal_histology"))
     if recipe and chosen.specimen is not specimen:
         raise RecipeError(f"{recipe} is not a recipe for {SPECIMEN_LABELS[specimen]}.")
     # Skin histology borrows the colorectal recipe's networks, but not what it says of its own pictures.
     borrowed = {"specimen": specimen, "classes": None, "microns_per_pixel": None, "mask_depicts": "lesion"}
-    changes = {} if recipe else {"licence": "Not stated"} | ({} if chosen.specimen is specimen else borrowed)
-    return chosen.model_copy(update=changes)
+    changes: dict[str, Any] = (
+        {} if recipe else {"licence": "Not stated"} | ({} if chosen.specimen is specimen else borrowed)
+    )
+    return chosen.model_copy(update=changes | {"training": chosen.training.model_copy(update=options)})
 
 
 def _classes_and_name(start: "Bundle | Recipe") -> tuple[list[str], str]:

@@ -4,6 +4,7 @@ import uuid
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from statistics import stdev
 
 from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased, raiseload
@@ -23,6 +24,8 @@ from app.reviews.tables import Review
 
 MONTHS = 12
 FEWEST_FOR_DRIFT = 30
+# In standard deviations. A busy clinic would otherwise be warned of any change at all.
+LEAST_DRIFT = 0.3
 BANDS = (*Triage, Status.DECLINED)
 FIRST_TRIAGE = func.coalesce(FirstAnswer.triage, Case.triage)
 
@@ -130,32 +133,33 @@ def _distances(seen: list[Seen]) -> list[float]:
 
 
 def _has_drifted(months: list[list[float]]) -> bool:
-    """The latest month that has enough pictures lies clear of the earlier ones together."""
+    """The latest month that has enough pictures lies clear of the earlier ones together, and not just barely."""
     full = [distances for distances in months if len(distances) >= FEWEST_FOR_DRIFT]
-    earlier = mean_of([distance for distances in full[:-1] for distance in distances])
-    latest = mean_of(full[-1]) if full else None
-    return bool(earlier and latest and (latest.low > earlier.high or latest.high < earlier.low))
+    before = [distance for distances in full[:-1] for distance in distances]
+    if not (earlier := mean_of(before)) or not (latest := mean_of(full[-1])):
+        return False
+    is_clear = latest.low > earlier.high or latest.high < earlier.low
+    return is_clear and abs(latest.value - earlier.value) > LEAST_DRIFT * stdev(before)
 
 
 def _misses(db: Session, specimen: Specimen) -> list[Miss]:
-    cancers = [name for name, each in VOCABULARY[specimen].items() if each.nature is Nature.MALIGNANT]
-    may_be_cancer = and_(Case.specimen == specimen, Case.final_diagnosis.in_([*cancers, OTHER]))
+    """A `low` case counts, signed or not, if the laboratory found a cancer in its lesion at a later visit."""
+    names = [name for name, each in VOCABULARY[specimen].items() if each.nature is Nature.MALIGNANT]
+    may_be_cancer = and_(Case.specimen == specimen, Case.final_diagnosis.in_([*names, OTHER]))
+    cancers = {key: each for key, each in findings_among(db, may_be_cancer).items() if each.nature == Nature.MALIGNANT}
+    proven: dict[uuid.UUID | None, list[Finding]] = defaultdict(list)
+    for cancer in cancers.values():
+        if cancer.case.lesion_id and cancer.evidence is Evidence.HISTOPATHOLOGY:
+            proven[cancer.case.lesion_id].append(cancer)
     lesions = select(Case.lesion_id).where(may_be_cancer).correlate(None)
-    concerned = or_(may_be_cancer, Case.lesion_id.in_(lesions))
-    findings = findings_among(db, concerned)
-    low = select(Case.id).outerjoin(FirstAnswer).where(concerned, FIRST_TRIAGE == Triage.LOW)
-    found = [findings[each] for each in db.scalars(low.order_by(Case.visit_date.desc())) if each in findings]
-    return [
-        Miss(
-            each.case.id,
-            each.case.visit_date,
-            each.later_cancer or each.diagnosis,
-            Evidence.HISTOPATHOLOGY if each.later_cancer else each.evidence,
-            bool(each.later_cancer),
-        )
-        for each in found
-        if each.later_cancer or each.nature == Nature.MALIGNANT
-    ]
+    low = select(Case.id, Case.lesion_id, Case.visit_date).outerjoin(FirstAnswer)
+    low = low.where(FIRST_TRIAGE == Triage.LOW, Case.specimen == specimen, Case.state != State.VOIDED)
+    misses = []
+    for case_id, lesion_id, day in db.execute(low.where(or_(may_be_cancer, Case.lesion_id.in_(lesions)))):
+        later = (each for each in proven.get(lesion_id, []) if each.case.visit_date >= day)
+        if found := cancers.get(case_id) or next(later, None):
+            misses.append(Miss(case_id, day, found.diagnosis, found.evidence, found.case.id != case_id))
+    return sorted(misses, key=lambda miss: miss.visit_date, reverse=True)
 
 
 def _second_reads_alarmed(db: Session, specimen: Specimen, since: datetime) -> Share:

@@ -31,10 +31,14 @@ def get_patient(db: Session, patient_id: uuid.UUID) -> Patient:
     return get_patient(db, patient.merged_into_id) if patient.merged_into_id else patient
 
 
-def references_of(db: Session, patient: Patient) -> set[str]:
-    """Those of the records that were merged into it too."""
+def records_of(db: Session, patient: Patient) -> list[Patient]:
+    """This one, and those that were merged into it."""
     merged = db.scalars(select(Patient).filter_by(merged_into_id=patient.id)).all()
-    return {patient.reference}.union(*(references_of(db, each) for each in merged))
+    return [patient, *(record for each in merged for record in records_of(db, each))]
+
+
+def references_of(db: Session, patient: Patient) -> set[str]:
+    return {record.reference for record in records_of(db, patient)}
 
 
 def set_apart(lesion_ref: str, patient_ref: str) -> str:

@@ -3,16 +3,15 @@
 import re
 import uuid
 import zlib
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from zipfile import BadZipFile, ZipFile
 
 from pydantic import TypeAdapter, ValidationError
 
 from app.errors import BundleError, ConflictError, TooLargeError
-from app.inference.assessor import Assessor
 from app.inference.bundle import MANIFEST, Bundle
 from app.inference.runtime import Device
-from app.registry.service import Lineage, Registry, contents_of, lineage_of
+from app.registry.service import Lineage, Registry, contents_of, lineage_of, try_out
 from app.registry.tables import Origin
 
 # The random ids of the patients that it was made from, so that none of them is taken for held out.
@@ -38,10 +37,15 @@ def import_bundle(registry: Registry, path: Path, *, device: Device) -> str:
     """Takes an exported file or a bundle's folder, and returns its version."""
     with registry.store.files.scratch_folder(f"import-{uuid.uuid4()}") as scratch:
         folder = path if path.is_dir() else _unpacked(path, scratch)
-        bundle = Bundle.open(folder)
-        if not all(GRAPH.fullmatch(f"{name}.onnx") for name in bundle.manifest.graphs):
-            raise BundleError(f"{path} names a graph that lies outside it.")
-        Assessor(bundle, device=device)
+        if not (folder / MANIFEST).exists():
+            raise BundleError(f"{path} is not a model: it has no {MANIFEST}.")
+        try:
+            bundle = Bundle.open(folder)
+            if not all(GRAPH.fullmatch(f"{name}.onnx") for name in bundle.manifest.graphs):
+                raise BundleError(f"{path} names a graph that lies outside it.")
+            try_out(bundle, device=device)
+        except BundleError as error:
+            raise BundleError(str(error).replace(str(folder), str(path))) from error
         try:
             lineage = _lineage.validate_json((folder / LINEAGE).read_bytes()) if (folder / LINEAGE).exists() else {}
         except ValidationError as error:
@@ -51,16 +55,17 @@ def import_bundle(registry: Registry, path: Path, *, device: Device) -> str:
 
 
 def _unpacked(path: Path, folder: Path) -> Path:
+    """Folders inside it are dropped, so a bundle that someone zipped by hand will do, and nothing lands elsewhere."""
     try:
         with ZipFile(path) as archive:
-            wanted = [
-                each
-                for each in archive.infolist()
-                if each.filename in (MANIFEST, LINEAGE) or GRAPH.fullmatch(each.filename)
-            ]
-            if sum(each.file_size for each in wanted) > MOST_GIGABYTES * 10**9:
+            named = [(PureWindowsPath(each.filename).name, each) for each in archive.infolist()]
+            wanted = [(name, each) for name, each in named if name in (MANIFEST, LINEAGE) or GRAPH.fullmatch(name)]
+            if len(dict(wanted)) < len(wanted):
+                raise BundleError(f"{path} holds more than one model.")
+            if sum(each.file_size for _, each in wanted) > MOST_GIGABYTES * 10**9:
                 raise TooLargeError(f"{path} unpacks to more than {MOST_GIGABYTES} GB.")
-            archive.extractall(folder, wanted)
-    except (BadZipFile, zlib.error, RuntimeError) as error:
+            for name, each in wanted:
+                (folder / name).write_bytes(archive.read(each))
+    except (BadZipFile, EOFError, zlib.error, RuntimeError) as error:
         raise BundleError(f"{path} is not an exported model, or is damaged.") from error
     return folder

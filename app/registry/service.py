@@ -4,13 +4,18 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.diagnoses import Specimen
-from app.errors import BundleError, NotFoundError
+from app.errors import BundleError, LesionLensError, NotFoundError
 from app.evaluation.comparison import Comparison
+from app.imaging.picture import Picture
+from app.inference.assessor import Assessor
 from app.inference.bundle import MANIFEST, Bundle
+from app.inference.runtime import Device
 from app.manifest import Split
 from app.registry.tables import ModelPatient, Origin, RegisteredModel, StoredComparison, Switch
 from app.store import Store
@@ -22,6 +27,21 @@ def contents_of(bundle: Bundle) -> dict[str, bytes]:
     """Each file by its name, checked against the manifest."""
     graphs = {f"{name}.onnx": bundle.graph(name) for name in bundle.manifest.graphs}
     return graphs | {MANIFEST: (bundle.folder / MANIFEST).read_bytes()}
+
+
+def try_out(bundle: Bundle, *, device: Device) -> None:
+    """What cannot score a picture here must never reach a server. This also fills the cache of eight-bit graphs."""
+    blank = Image.new("RGB", (bundle.manifest.preprocessing.decode_side,) * 2, "tan")
+    try:
+        reading = Assessor(bundle, device=device).networks.read(Picture(blank, blank.size, 1, "image/png"))
+        shares = bundle.manifest.ensemble.probabilities(reading.logits)
+    except LesionLensError:
+        raise
+    # ONNX Runtime's errors share no other base.
+    except Exception as error:
+        raise BundleError(f"The networks of {bundle.version} cannot be run: {error}") from error
+    if shares.shape != (len(bundle.manifest.classes),) or not np.isfinite(shares).all():
+        raise BundleError(f"The networks of {bundle.version} do not give a probability for each of its classes.")
 
 
 def find_model(db: Session, version: str) -> RegisteredModel | None:

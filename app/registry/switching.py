@@ -7,11 +7,10 @@ from sqlalchemy.orm import Session
 from app.diagnoses import SPECIMEN_LABELS, Specimen
 from app.errors import ConflictError
 from app.evaluation import gate
-from app.inference.assessor import Assessor
 from app.inference.runtime import Device
 from app.manifest import Split
 from app.patients.tables import Patient
-from app.registry.service import Registry, latest_comparison
+from app.registry.service import Registry, latest_comparison, try_out
 from app.registry.tables import ModelPatient, Switch, SwitchKind
 from app.typed_text import Line, Typed
 
@@ -81,8 +80,7 @@ def _recorded(
     registry: Registry, switch: Switch, specimen: Specimen, number: int, decision: Decision, device: Device
 ) -> Switch:
     if switch.version:
-        # What does not load here must never reach a server. This also fills the cache of eight-bit graphs.
-        Assessor(registry.stored(switch.version), device=device)
+        try_out(registry.stored(switch.version), device=device)
     switch.specimen, switch.number, switch.actor, switch.reason = specimen, number, decision.actor, decision.reason
     try:
         with registry.store.database.write() as db:

@@ -14,8 +14,8 @@ FEWEST_PATIENTS = 10
 # Pictures a second for the bundled networks, on two cores of a processor without bfloat16.
 FINE_TUNED_PER_SECOND, TRAINED_PER_SECOND, ASSESSED_PER_SECOND = 5, 3, 7
 EXPORT_SECONDS = 150
-# Validation pictures go through PyTorch, both precisions and the parent; test pictures through both models.
-READINGS = {Split.VALIDATION: 4, Split.TEST: 2}
+# Validation pictures go through both precisions and the parent; test pictures through both models.
+READINGS = {Split.VALIDATION: 3, Split.TEST: 2}
 
 
 class Preview(BaseModel):

@@ -22,6 +22,11 @@ from app.store import Store
 MASKS_AT_ONCE = 500
 
 
+def workspace_of(data_dir: Path, specimen: str) -> Path:
+    """Holds a folder for the unfinished snapshot, with its corrected masks and its checkpoint."""
+    return data_dir / "retraining" / specimen
+
+
 def checksum_of(pictures: list[Labelled]) -> str:
     return checksum(json.dumps(sorted(pictures), default=str).encode())
 
