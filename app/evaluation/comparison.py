@@ -51,6 +51,8 @@ class Comparison(BaseModel):
     # None for a specimen's first model.
     active: str | None
     keeps_screen: bool
+    # The active model's that it lacks. Its figures leave their cases out.
+    lost_classes: list[str]
     trials: dict[str, Trial]
 
 
@@ -58,11 +60,13 @@ def compare(candidate: Assessor, active: Assessor | None, held_out: dict[str, li
     def screen_of(assessor: Assessor) -> object:
         return assessor.bundle.manifest.graphs[SCREEN], assessor.bundle.manifest.screen_limits
 
+    known = active.bundle.manifest.classes if active else []
     return Comparison(
         specimen=candidate.bundle.manifest.specimen,
         candidate=candidate.bundle.version,
         active=active.bundle.version if active else None,
         keeps_screen=active is None or screen_of(candidate) == screen_of(active),
+        lost_classes=[name for name in known if name not in candidate.bundle.manifest.classes],
         trials={
             name: trial_of(samples, _outcomes(candidate, samples), _outcomes(active, samples) if active else None)
             for name, samples in held_out.items()

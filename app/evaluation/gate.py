@@ -37,6 +37,8 @@ def refusals(comparison: Comparison) -> list[str]:
     found = list(_too_few(comparison))
     if not comparison.keeps_screen:
         found.append("It declines pictures by another screen, which held-out lesions cannot test.")
+    if comparison.lost_classes:
+        found.append(f"It does not know {', '.join(comparison.lost_classes)}, which the active model does.")
     for name, trial in comparison.trials.items():
         found += [f"{name.capitalize()}: {fault}" for fault in _faults(trial)]
     return found
