@@ -6,6 +6,7 @@ fine-tuning of zero-shot models", arXiv:2109.01903).
 """
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from app.evaluation.outcomes import read_listed_picture
+from app.inference.assessor import Assessor
 from app.inference.bundle import Bundle
 from app.manifest import Sample, Split, in_split
+from app.progress import with_progress
 from model_training.bundling import Run, write_bundle
 from model_training.data.datasets import Batch, TrainingEpoch, draw_chances
 from model_training.fitting import fit
 from model_training.learner import Learner
-from model_training.recalibrating import Recalibration, common_classes
+from model_training.recalibrating import common_classes, recalibrated
 from model_training.train import prepare
 from model_training.tuning import Tuning, other_per_epoch, tuning_recipe
 
@@ -39,12 +43,23 @@ def fine_tune(parent: Bundle, own: list[Sample], other: list[Sample], tuning: Tu
     with torch.no_grad():
         for name, weight in tuner.networks.cpu().named_parameters():
             weight.lerp_(start[name], 1 - tuning.blend)
-    recalibration = Recalibration(parent, in_split(run.samples, Split.VALIDATION))
+    validation, assessor = in_split(run.samples, Split.VALIDATION), Assessor(parent)
+    readings = [
+        assessor.networks.read(read_listed_picture(sample.image, assessor.decode_side))
+        for sample in with_progress(validation, "Reading with the active model")
+    ]
+    recalibration = partial(recalibrated, parent=parent.manifest, parent_readings=readings, validation=validation)
     return write_bundle(tuner.networks, replace(run, recalibrated=recalibration), folder)
 
 
 def _trained(samples: list[Sample]) -> list[Sample]:
     return [sample for sample in samples if sample.split is Split.TRAIN]
+
+
+def loss_among(common: Tensor, scores: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy among the common diagnoses and the true one."""
+    rivals = common | targets.bool()
+    return -(targets * scores.masked_fill(~rivals, -1e4).log_softmax(1)).sum(1).mean()
 
 
 class FineTuner(Learner):
@@ -70,12 +85,11 @@ class FineTuner(Learner):
                 module.eval()
 
     def _label_loss(self, network: str, logits: Tensor, targets: Tensor) -> Tensor:
-        """Cross-entropy of the parent's calibrated scores, among the common diagnoses and the true one."""
+        """Of the parent's calibrated scores, so that what it has right already needs no change."""
         calibration = self.members[network]
         offsets = (torch.tensor(calibration.bias) + self.prior_shift).to(logits.device)
         scores = logits.float() * calibration.weights[network] + offsets
-        rivals = self.common.to(logits.device) | targets.bool()
-        return -(targets * scores.masked_fill(~rivals, -1e4).log_softmax(1)).sum(1).mean()
+        return loss_among(self.common.to(logits.device), scores, targets)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         epoch = TrainingEpoch(self._pool(self.current_epoch), self.classes, self.recipe, self.current_epoch)

@@ -1,21 +1,20 @@
 """Probabilities and thresholds for a fine-tuned model. With so few cases, they start from its parent's."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from app.diagnoses import MELANOMA, VOCABULARY, Nature, of_nature
-from app.evaluation.outcomes import read_listed_picture
 from app.inference.assessment import Triage
-from app.inference.assessor import Assessor, judge
-from app.inference.bundle import Bundle, BundleManifest
+from app.inference.assessor import judge
+from app.inference.bundle import BundleManifest
 from app.inference.calibration import Calibration, Scores, log_softmax
 from app.inference.networks import Reading
 from app.inference.triage import Thresholds
 from app.manifest import Sample
-from app.progress import with_progress
 from model_training.calibrating import Truth, fit_thresholds
 
 # Patients with a diagnosis, in one split, for it to count as common there.
@@ -51,59 +50,54 @@ def refit(parent: Calibration, logits: dict[str, Scores], truth: Truth, common: 
     return moved(minimize(cost, np.zeros(len(spreads))).x.round(4)) if common.sum() > 1 else parent
 
 
-class Recalibration:
-    def __init__(self, parent: Bundle, validation: list[Sample]) -> None:
-        self.parent = known = parent.manifest
-        self.truth = np.array([[name == sample.diagnosis for name in known.classes] for sample in validation])
-        self.common = np.array(common_classes(validation, known.classes))
-        self.cancers = np.array(of_nature(known.specimen, known.classes, Nature.MALIGNANT))
-        watched = np.array(known.classes) == MELANOMA if MELANOMA in VOCABULARY[known.specimen] else self.cancers
-        self.melanomas = len(
-            {each.group for each, row in zip(validation, self.truth, strict=True) if row[watched].any()}
-        )
-        assessor = Assessor(parent)
-        self.parent_readings = [
-            assessor.networks.read(read_listed_picture(sample.image, assessor.decode_side))
-            for sample in with_progress(validation, "Reading with the active model")
-        ]
-
-    def __call__(self, manifest: BundleManifest, readings: list[Reading]) -> BundleManifest:
-        parent = self.parent
-        logits = {name: np.stack([reading.logits[name] for reading in readings]) for name in parent.members}
-        manifest = manifest.model_copy(
-            update={
-                "ensemble": refit(parent.ensemble, logits, self.truth, self.common),
-                "members": {
-                    name: refit(each, logits, self.truth, self.common) for name, each in parent.members.items()
-                },
-                "prevalence": self._prevalence(),
-            }
-        )
-        if self.melanomas < FEWEST_MELANOMAS:
-            return self._no_wider(manifest, readings)
-        fitted = fit_thresholds(manifest.ensemble.probabilities(logits), self.truth, parent.specimen, parent.classes)
-        if not self.common[self.cancers].all():
+def recalibrated(
+    manifest: BundleManifest,
+    readings: list[Reading],
+    *,
+    parent: BundleManifest,
+    parent_readings: list[Reading],
+    validation: list[Sample],
+) -> BundleManifest:
+    """Both lists of readings are of the `validation` pictures."""
+    truth = np.array([[name == sample.diagnosis for name in parent.classes] for sample in validation])
+    common = np.array(common_classes(validation, parent.classes))
+    logits = {name: np.stack([reading.logits[name] for reading in readings]) for name in parent.members}
+    manifest = manifest.model_copy(
+        update={
+            "ensemble": refit(parent.ensemble, logits, truth, common),
+            "members": {name: refit(each, logits, truth, common) for name, each in parent.members.items()},
+            "prevalence": _prevalence(parent, truth, common),
+        }
+    )
+    cancers = np.array(of_nature(parent.specimen, parent.classes, Nature.MALIGNANT))
+    watched = np.array(parent.classes) == MELANOMA if MELANOMA in VOCABULARY[parent.specimen] else cancers
+    melanomas = {sample.group for sample, row in zip(validation, truth, strict=True) if row[watched].any()}
+    if len(melanomas) >= FEWEST_MELANOMAS:
+        fitted = fit_thresholds(manifest.ensemble.probabilities(logits), truth, parent.specimen, parent.classes)
+        if not common[cancers].all():
             # These cases say nothing of how low a cancer that the clinic seldom sees may score.
             fitted.malignancy = min(fitted.malignancy, parent.thresholds.malignancy)
         return manifest.model_copy(update={"thresholds": fitted})
 
-    def _no_wider(self, manifest: BundleManifest, readings: list[Reading]) -> BundleManifest:
-        """No threshold is above the parent's, and `low` holds no more of these cases, or of their cancers."""
-        allowed, widest = self._called_low(self.parent, self.parent_readings), self.parent.thresholds
-        for factor in NARROWINGS:
-            thresholds = Thresholds(melanoma=widest.melanoma * factor, malignancy=widest.malignancy * factor)
-            manifest = manifest.model_copy(update={"thresholds": thresholds})
-            if (self._called_low(manifest, readings) <= allowed).all():
-                break
-        return manifest
+    # No threshold is above the parent's, and `low` holds no more of these cases, or of their cancers.
+    is_cancer, widest = truth[:, cancers].any(axis=1), parent.thresholds
+    allowed = _called_low(parent, parent_readings)
+    for factor in NARROWINGS:
+        thresholds = Thresholds(melanoma=widest.melanoma * factor, malignancy=widest.malignancy * factor)
+        manifest = manifest.model_copy(update={"thresholds": thresholds})
+        low = _called_low(manifest, readings)
+        if low.sum() <= allowed.sum() and low[is_cancer].sum() <= allowed[is_cancer].sum():
+            break
+    return manifest
 
-    def _called_low(self, manifest: BundleManifest, readings: list[Reading]) -> NDArray[np.int64]:
-        low = np.array([judge(reading, manifest, None).assessment.triage is Triage.LOW for reading in readings])
-        return np.array([low.sum(), self.truth[low][:, self.cancers].sum()])
 
-    def _prevalence(self) -> dict[str, float]:
-        """The common diagnoses divide their former share as this clinic's cases do."""
-        shares = np.array([self.parent.prevalence[name] for name in self.parent.classes])
-        counts = self.truth[:, self.common].sum(axis=0)
-        shares[self.common] = shares[self.common].sum() * counts / max(counts.sum(), 1)
-        return dict(zip(self.parent.classes, shares.tolist(), strict=True))
+def _called_low(manifest: BundleManifest, readings: list[Reading]) -> NDArray[np.bool_]:
+    answers = (judge(replace(reading, evidence=None), manifest, None).assessment for reading in readings)
+    return np.array([answer.triage is Triage.LOW for answer in answers])
+
+
+def _prevalence(parent: BundleManifest, truth: Truth, common: NDArray[np.bool_]) -> dict[str, float]:
+    """The common diagnoses divide their former share as this clinic's cases do."""
+    shares, counts = np.array([parent.prevalence[name] for name in parent.classes]), truth[:, common].sum(axis=0)
+    shares[common] = shares[common].sum() * counts / max(counts.sum(), 1)
+    return dict(zip(parent.classes, shares.tolist(), strict=True))

@@ -130,7 +130,6 @@ def test_reviews_become_a_better_model_that_every_server_serves_until_it_is_roll
     assert not any(data_dir.glob("retraining/dermoscopy/*"))
 
     comparison = json.loads(resumed.stdout)
-    print(comparison["trials"]["clinic"]["differences"], comparison["trials"]["clinic"]["active"]["figures"])
     candidate = comparison["candidate"]
     assert comparison["refusals"] == []
     assert comparison["trials"]["clinic"]["differences"]["accuracy"]["low"] > 0
