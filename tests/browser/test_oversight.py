@@ -65,7 +65,7 @@ def test_an_admin_weighs_a_candidate_and_reads_blind(new_page, lenient, lenient_
     command("models", "compare", candidate.version)
 
     with serving() as server:
-        enter(page := new_page(), server.setup_link, "Create")
+        enter(page := new_page(), server.setup_link, "Create account")
         page.get_by_role("link", name="Monitoring").click()
         expect(page.get_by_role("img", name="Sensitivity").locator("circle")).to_have_count(3)
         assert_fits(page, tmp_path)
