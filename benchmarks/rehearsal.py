@@ -8,6 +8,7 @@ import json
 import os
 import random
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,11 @@ class Clinic:
     data_dir: Path
 
     def run(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("LESIONLENS_")}
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name in servers.KEPT or not name.startswith("LESIONLENS_")
+        }
         environment["LESIONLENS_DATA_DIR"] = str(self.data_dir)
         command = [sys.executable, "-m", "app", *map(str, arguments)]
         return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=check)
@@ -74,13 +79,9 @@ class Clinic:
 
 
 @contextmanager
-def clinic_with(bundle: Bundle, cases: list[Sample]) -> Iterator[Clinic]:
+def clinic_with(cases: list[Sample]) -> Iterator[Clinic]:
     with servers.lesionlens("clinician") as (client, data_dir):
         clinic = Clinic(client, data_dir)
-        clinic.run("models", "import", bundle.folder)
-        clinic.run(
-            "models", "promote", bundle.version, "--override", "--reason", "The model that the clinic starts with"
-        )
         for number, sample in enumerate(with_progress(cases, "Uploading and signing")):
             case = clinic.upload(sample, patient_ref=sample.group).raise_for_status().json()
             review = {"diagnosis": sample.diagnosis, "basis": "histopathology"}
@@ -101,7 +102,7 @@ def rehearse(
     bundle: Bundle, cases: list[Sample], unseen: dict[str, list[Sample]], options: list[str]
 ) -> dict[str, Any]:
     probe = cases[0]
-    with clinic_with(bundle, cases) as clinic, tempfile.TemporaryDirectory() as scratch:
+    with clinic_with(cases) as clinic, tempfile.TemporaryDirectory() as scratch:
         before, started = clinic.answer_for(probe), time.monotonic()
         with clinic.under_load(probe, clients=1, pause=10) as meanwhile:
             comparison = json.loads(clinic.run("retrain", "--json", *options).stdout)
@@ -134,10 +135,10 @@ def rehearse(
     }
 
 
-def refusals_of_shuffled(bundle: Bundle, cases: list[Sample], options: list[str]) -> list[str]:
+def refusals_of_shuffled(cases: list[Sample], options: list[str]) -> list[str]:
     labels = random.Random(1).sample([sample.diagnosis for sample in cases], len(cases))
     shuffled = [replace(sample, diagnosis=label) for sample, label in zip(cases, labels, strict=True)]
-    with clinic_with(bundle, shuffled) as clinic:
+    with clinic_with(shuffled) as clinic:
         comparison = json.loads(clinic.run("retrain", "--json", *options).stdout)
         was_refused = clinic.run("models", "promote", comparison["candidate"], check=False).returncode != 0
     return list(comparison["refusals"]) if was_refused else []
@@ -164,6 +165,8 @@ def main(
     tests = in_split(elsewhere, Split.TEST)
     unseen = {"clinic": rest[:most_unseen], "elsewhere": random.Random(0).sample(tests, len(tests))[:most_unseen]}
     options = shlex.split(retrain_options)
+    shutil.copytree(bundle, BUILD / "rehearsal-models" / Specimen.DERMOSCOPY, dirs_exist_ok=True)
+    os.environ["LESIONLENS_MODELS_DIR"] = str(BUILD / "rehearsal-models")
 
     results = {"cases": len(uploaded), "unseen": {name: len(each) for name, each in unseen.items()}}
     found = results | rehearse(start, uploaded, unseen, options)
@@ -177,7 +180,7 @@ def main(
         "rollback": found["same_answer_after_rollback"],
     }
     if shuffled:
-        found["refusals_of_shuffled"] = refusals_of_shuffled(start, uploaded, options)
+        found["refusals_of_shuffled"] = refusals_of_shuffled(uploaded, options)
         met["shuffled_refused"] = bool(found["refusals_of_shuffled"])
     report = json.dumps(found | {"targets_met": met}, indent=1)
     (BUILD / "rehearsal.json").write_text(report)

@@ -18,7 +18,7 @@ from app.evaluation.outcomes import read_listed_picture
 from app.inference.assessor import Assessor
 from app.inference.bundle import Bundle
 from app.manifest import Sample, Split, in_split
-from app.progress import with_progress
+from app.parallel import on_every_core
 from model_training.bundling import Run, write_bundle
 from model_training.data.datasets import Batch, TrainingEpoch, draw_chances
 from model_training.fitting import fit
@@ -44,10 +44,10 @@ def fine_tune(parent: Bundle, own: list[Sample], other: list[Sample], tuning: Tu
         for name, weight in tuner.networks.cpu().named_parameters():
             weight.lerp_(start[name], 1 - tuning.blend)
     validation, assessor = in_split(run.samples, Split.VALIDATION), Assessor(parent)
-    readings = [
-        assessor.networks.read(read_listed_picture(sample.image, assessor.decode_side))
-        for sample in with_progress(validation, "Reading with the active model")
-    ]
+    pictures = partial(read_listed_picture, shortest_side=assessor.decode_side)
+    readings = list(
+        on_every_core(lambda each: assessor.networks.read(pictures(each.image)), validation, "The active model")
+    )
     recalibration = partial(recalibrated, parent=parent.manifest, parent_readings=readings, validation=validation)
     return write_bundle(tuner.networks, replace(run, recalibrated=recalibration), folder)
 

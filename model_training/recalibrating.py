@@ -1,5 +1,6 @@
 """Probabilities and thresholds for a fine-tuned model. With so few cases, they start from its parent's."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import replace
 
@@ -23,7 +24,7 @@ FEWEST_MELANOMAS = 60
 # Standard deviations of the prior around the parent's calibration.
 LOG_WEIGHT_SPREAD, BIAS_SPREAD = 0.3, 0.5
 # What the parent's thresholds are multiplied by, until `low` is narrow enough. At zero nothing is `low`.
-NARROWINGS = (*(0.95**step for step in range(90)), 0.0)
+NARROWINGS = (*(0.99**step for step in range(1000)), 0.0)
 
 
 def common_classes(samples: list[Sample], classes: list[str]) -> list[bool]:
@@ -82,13 +83,16 @@ def recalibrated(
     # No threshold is above the parent's, and `low` holds no more of these cases, or of their cancers.
     is_cancer, widest = truth[:, cancers].any(axis=1), parent.thresholds
     allowed = _called_low(parent, parent_readings)
-    for factor in NARROWINGS:
+
+    def narrowed(factor: float) -> BundleManifest:
         thresholds = Thresholds(melanoma=widest.melanoma * factor, malignancy=widest.malignancy * factor)
-        manifest = manifest.model_copy(update={"thresholds": thresholds})
-        low = _called_low(manifest, readings)
-        if low.sum() <= allowed.sum() and low[is_cancer].sum() <= allowed[is_cancer].sum():
-            break
-    return manifest
+        return manifest.model_copy(update={"thresholds": thresholds})
+
+    def is_narrow_enough(factor: float) -> bool:
+        low = _called_low(narrowed(factor), readings)
+        return bool(low.sum() <= allowed.sum() and low[is_cancer].sum() <= allowed[is_cancer].sum())
+
+    return narrowed(NARROWINGS[bisect_left(NARROWINGS, True, key=is_narrow_enough)])
 
 
 def _called_low(manifest: BundleManifest, readings: list[Reading]) -> NDArray[np.bool_]:

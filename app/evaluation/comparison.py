@@ -6,12 +6,11 @@ from app.diagnoses import MELANOMA, Nature, Specimen
 from app.evaluation import figures
 from app.evaluation.figures import Figure
 from app.evaluation.metrics import Values, Weights
-from app.evaluation.outcomes import Outcomes, read_listed_picture
+from app.evaluation.outcomes import Outcomes, assess_listed
 from app.evaluation.report import Points, curves_of, reliability_of
 from app.inference.assessor import Assessor
 from app.inference.networks import SCREEN
 from app.manifest import Sample
-from app.progress import with_progress
 
 CLINIC, OTHER_DATA = "clinic", "other data"
 CASE_ID = "case_id"
@@ -104,11 +103,8 @@ def trial_of(samples: list[Sample], candidate: Outcomes, active: Outcomes | None
 
 
 def _outcomes(assessor: Assessor, samples: list[Sample]) -> Outcomes:
-    answers = (
-        (sample, assessor.assess(read_listed_picture(sample.image, assessor.decode_side)))
-        for sample in with_progress(samples, f"Assessing with {assessor.bundle.version}")
-    )
-    return Outcomes.of(assessor.bundle.manifest, answers)
+    results = assess_listed(assessor, [sample.image for sample in samples], f"Assessing with {assessor.bundle.version}")
+    return Outcomes.of(assessor.bundle.manifest, zip(samples, results, strict=True))
 
 
 def _side(outcomes: Outcomes) -> Side:
