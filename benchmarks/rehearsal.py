@@ -168,7 +168,7 @@ def main(
     shutil.copytree(bundle, BUILD / "rehearsal-models" / Specimen.DERMOSCOPY, dirs_exist_ok=True)
     os.environ["LESIONLENS_MODELS_DIR"] = str(BUILD / "rehearsal-models")
 
-    results = {"cases": len(uploaded), "unseen": {name: len(each) for name, each in unseen.items()}}
+    results: dict[str, Any] = {"cases": len(uploaded), "unseen": {name: len(each) for name, each in unseen.items()}}
     found = results | rehearse(start, uploaded, unseen, options)
     change = found["melanoma_auroc_change"]
     met = {

@@ -42,7 +42,10 @@ class PastSplits:
 
     def split_of(self, patient: Patient, images: list[CaseImage]) -> Split | None:
         """None if they have been in several."""
-        keys = [patient.id, *(key for image in images for key in (image.sha256, image.fingerprint))]
+        keys: list[uuid.UUID | str] = [
+            patient.id,
+            *(key for image in images for key in (image.sha256, image.fingerprint)),
+        ]
         past = {split for key in keys for split in self._splits.get(key, ())}
         if len(past) > 1:
             return None
