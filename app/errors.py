@@ -77,6 +77,23 @@ class UnavailableError(LesionLensError):
     retry_after_seconds = 5
 
 
+class OverloadedError(UnavailableError):
+    code = "overloaded"
+
+
+class CommitInDoubtError(UnavailableError):
+    """The database failed while it committed, so the change may have been stored."""
+
+
+class StalledError(LesionLensError):
+    status = HTTPStatus.REQUEST_TIMEOUT
+    code = "stalled"
+
+
+class BackupError(LesionLensError):
+    code = "invalid_backup"
+
+
 class BundleError(LesionLensError):
     code = "invalid_bundle"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import SetupError
@@ -21,6 +21,10 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("lesionlens"))
     database_url: str | None = None
     storage_url: str | None = None
+    run_jobs: bool = True
+    uploads_at_once: PositiveInt = 48
+    requests_at_once: PositiveInt = 256
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     models_dir: Path = resource_folder("models")
     device: Literal["cpu", "cuda"] = "cpu"
     max_megabytes: PositiveFloat = 100
@@ -41,6 +45,11 @@ class Settings(BaseSettings):
     @property
     def limits(self) -> Limits:
         return Limits(self.max_megabytes, self.max_megapixels, self.max_slide_gigabytes, self.max_slide_gigapixels)
+
+    @field_validator("device", "log_level", mode="before")
+    @classmethod
+    def _in_lower_case(cls, word: str) -> str:
+        return word.strip().lower()
 
     @field_validator("data_dir", "models_dir")
     @classmethod

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import accounts, datasets, models, predicting, retraining, training
+from app.cli import accounts, datasets, models, operating, predicting, retraining, training
 from app.errors import LesionLensError
 
 cli = typer.Typer(
@@ -29,6 +29,11 @@ def serve(
     server.serve(read_settings(), host=host, port=port)
 
 
+cli.command()(operating.worker)
+cli.command()(operating.doctor)
+cli.command()(operating.backup)
+cli.command()(operating.restore)
+cli.command()(operating.verify)
 cli.command()(predicting.predict)
 cli.command()(training.train)
 cli.command()(training.evaluate)

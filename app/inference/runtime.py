@@ -42,7 +42,12 @@ class Graph:
         # Left alone, ONNX Runtime falls back to the CPU and only logs it.
         if provider not in self._session.get_providers():
             raise SetupError("The device is set to cuda, but CUDA did not start. Check the driver and libraries.")
+        self._session.disable_fallback()
         self._outputs = [output.name for output in self._session.get_outputs()]
+
+    @property
+    def device(self) -> Device:
+        return "cuda" if CUDA in self._session.get_providers() else "cpu"
 
     def run(self, image: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         outputs = self._session.run(None, {INPUT: image[None]})

@@ -1,7 +1,7 @@
 """Puts the service together."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from datetime import timedelta
 from importlib.metadata import version
 
@@ -18,9 +18,12 @@ from app.resources import resource_folder
 from app.settings import Settings
 from app.store import Store
 from app.web import api, pages, problems
+from app.web.admission import Admission
 from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
+from app.web.metrics import Metrics
+from app.web.request_log import RequestLog
 from app.worker import worker_for
 
 # Enough to decode and store one picture while another is in the networks; memory grows with it.
@@ -49,7 +52,7 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
 
     @asynccontextmanager
     async def working(_: FastAPI) -> AsyncIterator[None]:
-        with worker_for(settings, store, assessors).running():
+        with worker_for(settings, store, assessors).running() if settings.run_jobs else nullcontext():
             yield
 
     app = FastAPI(
@@ -65,6 +68,9 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(Gate, services=services)
+    app.state.metrics = Metrics(store)
+    app.add_middleware(Admission, settings=settings, metrics=app.state.metrics)
+    app.add_middleware(RequestLog, metrics=app.state.metrics)
     for router in api.ROUTERS:
         app.include_router(router)
     for router in pages.ROUTERS:
