@@ -1,7 +1,9 @@
 """Everything that a clinic keeps: its database and its files."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from sqlalchemy import URL
@@ -12,6 +14,7 @@ from app.settings import Settings
 from app.storage import Storage
 
 OWNER_ONLY = 0o077
+OWN_NAMES = ("lesionlens.db", "lesionlens.db-wal", "lesionlens.db-shm", "files", "scratch", "retraining")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,17 @@ def connect(settings: Settings) -> Database:
     folder = settings.data_dir
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        _make_private(folder)
     except OSError as error:
         raise SetupError(f"The data folder {folder} cannot be made: {error.strerror}.") from error
     return Database(settings.database_url or URL.create("sqlite", database=str(folder / "lesionlens.db")))
+
+
+def _make_private(folder: Path) -> None:
+    """The folder may have been made or copied by hand. One that holds other things too is not ours to close."""
+    entries = list(folder.iterdir())
+    own = [entry for entry in entries if entry.name in OWN_NAMES]
+    for path in [*own, folder] if own == entries else own:
+        # A mounted volume may belong to another user.
+        with suppress(OSError):
+            path.chmod(path.stat().st_mode & ~OWNER_ONLY)

@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem details for programs, and as a page for people."""
 
+import errno
 import logging
 from collections.abc import Callable, Coroutine, Mapping
 from http import HTTPStatus
@@ -12,13 +13,23 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from app.errors import InvalidInputError, LesionLensError, NotSignedInError, UnavailableError
+from app.errors import (
+    BundleError,
+    InvalidInputError,
+    LesionLensError,
+    NotSignedInError,
+    OverloadedError,
+    SetupError,
+    UnavailableError,
+)
+from app.logs import cause_of, request_id
 from app.typed_text import in_words
 from app.web.rendering import page
 
 logger = logging.getLogger(__name__)
+REQUEST_ID = "X-Request-ID"
 MEDIA_TYPE = "application/problem+json"
-FOR_PROGRAMS = ("/api/", "/openapi.json", "/healthz", "/readyz")
+FOR_PROGRAMS = ("/api/", "/openapi.json", "/healthz", "/readyz", "/metrics")
 
 
 class Problem(BaseModel):
@@ -40,8 +51,8 @@ def retry_headers(error: LesionLensError) -> dict[str, str]:
 
 def error_response(request: Request, error: LesionLensError) -> Response:
     headers = retry_headers(error)
-    if isinstance(error, UnavailableError):
-        logger.error("%s Cause: %s", error, error.__cause__)
+    if isinstance(error, UnavailableError | BundleError | SetupError) and not isinstance(error, OverloadedError):
+        logger.error("%s", error, extra={"fields": {"cause": cause_of(error)}})
     if isinstance(error, NotSignedInError):
         if not _is_for_programs(request):
             back = f"?{urlencode({'next': request.scope['path']})}" if request.method == "GET" else ""
@@ -80,12 +91,23 @@ async def _invalid_request(request: Request, error: RequestValidationError) -> R
 
 
 async def _unexpected(request: Request, error: Exception) -> Response:
-    return error_response(request, LesionLensError("Something went wrong on the server. Its log has the details."))
+    message = f"Something went wrong on the server. Its log has the details, under {request_id.get()}."
+    response = error_response(request, LesionLensError(message))
+    # Starlette calls this handler outside all middleware.
+    response.headers[REQUEST_ID] = request_id.get()
+    return response
+
+
+async def _disk_error(request: Request, error: OSError) -> Response:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        raise error
+    return error_response(request, UnavailableError("The server's disk is full. Please try again."))
 
 
 HANDLERS: dict[int | type[Exception], Callable[[Request, Any], Coroutine[Any, Any, Response]]] = {
     LesionLensError: _own_error,
     HTTPException: _http_error,
     RequestValidationError: _invalid_request,
+    OSError: _disk_error,
     Exception: _unexpected,
 }

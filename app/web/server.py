@@ -1,41 +1,50 @@
 """Starts the service."""
 
-import logging
 import os
+import signal
 import socket
+import sys
 import tempfile
+from contextlib import suppress
 
 import uvicorn
 
 from app.accounts.service import issue_setup_token
-from app.diagnoses import Specimen
-from app.errors import SetupError
-from app.inference.assessor import load_assessor
+from app.errors import SetupError, UnavailableError
+from app.logs import log_as_json
+from app.operations.checks import installed_assessors, places_of
 from app.settings import Settings
 from app.web.application import create_app
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
+DRAIN_SECONDS = 30
 
 
 def serve(settings: Settings, *, host: str, port: int) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log_as_json(settings.log_level)
+    # uvicorn drains first and then passes the signal on, which would otherwise read as a failure.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # A missing or damaged bundle raises here, before anything is served.
-    assessors = {each: load_assessor(settings.models_dir, each, device=settings.device) for each in Specimen}
-    app = create_app(settings, assessors)
+    app = create_app(settings, installed_assessors(settings))
     # Uploads wait in temporary files. The system's folder for those may be small, shared, or held in memory.
     tempfile.tempdir = os.environ["TMPDIR"] = str(app.state.services.store.files.scratch)
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
-    with app.state.services.database.write() as db:
+    token = None
+    # On a full disk, cases can still be read.
+    with suppress(UnavailableError), app.state.services.database.write() as db:
         token = issue_setup_token(db)
     shown_host = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
     address = f"http://{shown_host}:{listener.getsockname()[1]}"
-    print(f"Cases are kept in {settings.data_dir}")
+    print(f"Cases are kept in {places_of(settings, app.state.services.store)}")
     if token:
         print(f"Make the first account with this one-time link: {address}/setup?token={token}")
     print(f"LesionLens is serving at {address}", flush=True)
-    # The access log would hold case ids and the set-up token.
-    uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, server_header=False)).run([listener])
+    # uvicorn's access log would hold searches and the set-up token.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=DRAIN_SECONDS
+    )
+    uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
