@@ -88,5 +88,7 @@ def _stack_of(error: BaseException) -> list[str]:
     ]
 
 
-def _log_warning(_: object, category: type[Warning], filename: str, lineno: int, *__: object) -> None:
+def _log_warning(
+    message: object, category: type[Warning], filename: str, lineno: int, file: object = None, line: object = None
+) -> None:
     logger.warning("%s at %s:%d.", category.__name__, filename, lineno)

@@ -1,27 +1,39 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import func, select, text
 
-from app.errors import SetupError
+from app.accounts.roles import Role
+from app.accounts.service import create_account
+from app.accounts.tables import Account
+from app.errors import SetupError, UnavailableError
 from app.retraining.tables import Snapshot
 from app.settings import Settings
-from app.store import Store
+from app.storage import Storage
+from app.store import Store, connect
+from tests.support import COMMAND
 
 
-def test_the_migrations_make_the_tables_that_the_code_describes():
+def test_the_migrations_make_the_tables_that_the_code_describes(either):
     with Store.open(Settings()).database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Snapshot.metadata) == []
 
 
-def test_sqlite_waits_for_the_disk():
+def test_sqlite_waits_for_the_disk(data_dir):
     with Store.open(Settings()).database.read() as db:
         assert [db.scalar(text(f"PRAGMA {name}")) for name in ("journal_mode", "synchronous")] == ["wal", 2]
 
 
-def test_a_database_from_a_newer_release_is_refused():
-    with Store.open(Settings()).database.write() as db:
+def test_a_database_from_a_newer_release_is_refused(either):
+    running = Store.open(Settings()).database
+    running.check()
+    with running.write() as db:
         db.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(UnavailableError, match="upgraded"):
+        running.check()
     with pytest.raises(SetupError, match="newer release"):
         Store.open(Settings())
 
@@ -34,9 +46,91 @@ def test_a_damaged_database_is_named_and_left_alone(data_dir):
     assert (data_dir / "lesionlens.db").read_text() == "not a database" * 100
 
 
-def test_any_folder_name_will_do(tmp_path):
-    folder = tmp_path / "Fälle #1 100% ?"
+def test_any_folder_name_will_do(data_dir):
+    folder = data_dir / "Fälle #1 100% ?"
     with Store.open(Settings(data_dir=folder)).files.adding("a/b", b"kept"):
         pass
     assert (folder / "files/a/b").read_bytes() == b"kept"
     assert (folder / "lesionlens.db").exists()
+
+
+def test_processes_that_start_together_migrate_once(either):
+    commands = [[*COMMAND, "keys", "create", "shared"]] * 3
+    processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    with Store.open(Settings()).database.read() as db:
+        assert len(db.scalars(select(Account)).one().keys) == 3
+
+
+def test_what_a_writer_has_read_still_holds_when_it_commits(either):
+    hosts = [Store.open(Settings()).database for _ in range(4)]
+
+    def add_next(number):
+        with hosts[number % 4].write() as db:
+            count = db.scalar(select(func.count(Account.id)))
+            return create_account(db, name=str(count), role=Role.INTEGRATION, password=None).name
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(map(int, pool.map(add_next, range(40)))) == list(range(40))
+
+
+def test_a_reader_sees_one_moment(either):
+    database, count = Store.open(Settings()).database, select(func.count(Account.id))
+    with database.read() as reading:
+        assert reading.scalar(count) == 0
+        with database.write() as db:
+            create_account(db, name="Later", role=Role.INTEGRATION, password=None)
+        assert reading.scalar(count) == 0
+
+
+def test_postgresql_waits_for_the_disk_even_where_it_is_set_not_to(postgres, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
+    database, setting = Store.open(Settings()).database, text("SHOW synchronous_commit")
+    with database.read() as reading, database.write() as writing:
+        assert (reading.scalar(setting), writing.scalar(setting)) == ("off", "on")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:sec@ret@127.0.0.1/db",
+        "postgresql://me:sec@ret:x@127.0.0.1/db",
+        "host=127.0.0.1 password=secret",
+        "mysql://me:secret@127.0.0.1/db",
+        "sqlite://",
+    ],
+)
+def test_an_unusable_address_is_refused_without_its_password(url):
+    with pytest.raises(SetupError, match="must read") as refusal:
+        connect(Settings(database_url=url))
+    assert "sec" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "environment", "words"),
+    [
+        ("s3://clinic", {"AWS_ENDPOINT_URL": "http://127.0.0.1"}, "AWS_ACCESS_KEY_ID"),
+        ("s3://clinic", {"AWS_SECRET_ACCESS_KEY": "x"}, "AWS_ENDPOINT_URL"),
+        ("s3://clinic", {"AWS_SECRET_ACCESS_KEY": "x", "AWS_ENDPOINT_URL": "127.0.0.1:9000"}, "https://"),
+        ("pictures", {}, "full path"),
+    ],
+)
+def test_a_half_named_store_is_refused_before_any_client_is_made(url, environment, words, tmp_path, monkeypatch):
+    monkeypatch.setattr("app.storage.S3Store", None)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SetupError, match=words):
+        Storage(url, scratch=tmp_path)
+
+
+def test_a_folder_made_by_hand_is_closed_to_others_unless_it_is_shared(data_dir):
+    def modes_after_opening():
+        for path in (data_dir, *data_dir.iterdir()):
+            path.chmod(0o755)
+        Store.open(Settings())
+        return {name: (data_dir / name).stat().st_mode & 0o777 for name in (".", "files", "lesionlens.db")}
+
+    data_dir.mkdir()
+    assert modes_after_opening() == {".": 0o700, "files": 0o700, "lesionlens.db": 0o600}
+    (data_dir / "someone else's").mkdir()
+    assert modes_after_opening() == {".": 0o755, "files": 0o700, "lesionlens.db": 0o700}

@@ -15,13 +15,13 @@ JPEG = saved(lesion())
 
 
 @pytest.fixture
-def assert_refused(hospital, data_dir):
+def assert_refused(hospital, store):
     def check(reply, status, words):
         assert (reply.status_code, reply.headers["Content-Type"]) == (status, "application/problem+json")
         assert reply.json()["status"] == status
         assert words in reply.json()["detail"]
         assert hospital.get("/api/v1/cases").json() == {"items": [], "next": None}
-        assert not [path for path in (data_dir / "files").rglob("*") if path.is_file()]
+        assert not list(store.files.listing())
 
     return check
 
@@ -84,7 +84,7 @@ def test_the_file_and_its_folders_are_synced_before_the_row_commits(hospital, st
     assert steps == [path.stat().st_ino for path in (original, *original.parents[:3])] + ["commit"]
 
 
-def test_a_full_disk_gives_503_and_heals(hospital, assert_refused, monkeypatch):
+def test_a_full_disk_gives_503_and_heals(hospital, assert_refused, data_dir, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -96,12 +96,27 @@ def test_a_full_disk_gives_503_and_heals(hospital, assert_refused, monkeypatch):
     assert hospital.upload().status_code == 201
 
 
-def test_a_failed_commit_is_not_acknowledged(hospital, store, assert_refused):
-    def fail(_):
-        raise OperationalError("COMMIT", None, sqlite3.OperationalError("disk I/O error"))
+def test_a_row_that_cannot_be_written_takes_its_file_with_it(hospital, store, assert_refused):
+    def fail(_connection, _cursor, statement, *_):
+        if statement.startswith("INSERT"):
+            raise OperationalError(statement, None, sqlite3.OperationalError("disk I/O error"))
 
-    event.listen(store.database.engine, "commit", fail)
+    event.listen(store.database.engine, "before_cursor_execute", fail)
     assert_refused(hospital.upload(), 503, "database")
+
+
+def test_a_commit_whose_answer_is_lost_is_not_acknowledged_and_keeps_its_file(hospital, store, monkeypatch):
+    dialect = store.database.engine.dialect
+
+    def commit_unheard(connection):
+        connection.commit()
+        raise dialect.loaded_dbapi.OperationalError("the connection was lost")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(dialect, "do_commit", commit_unheard)
+        assert hospital.upload(JPEG).status_code == 503
+    (case,) = hospital.call("GET", "/cases")["items"]
+    assert hospital.get(f"/api/v1/cases/{case['id']}/original").content == JPEG
 
 
 def test_an_unexpected_failure_gives_problem_details_that_tell_nothing(with_key, assert_refused, monkeypatch):
