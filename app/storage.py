@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
@@ -16,15 +17,11 @@ from obstore.store import LocalStore, ObjectStore, S3Store, from_url
 from app.errors import CommitInDoubtError, SetupError, UnavailableError
 
 CHUNK_BYTES = 8 * 2**20
-# With none of these, the client would ask a cloud's metadata address for credentials.
-S3_CREDENTIALS = (
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_METADATA_ENDPOINT",
-)
-S3_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+# Left to itself, the client would ask a cloud's metadata address for credentials, and send pictures to Amazon.
+S3_SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+# Longer than a retraining, which reads its copies to the end.
+SCRATCH_KEPT = timedelta(days=7)
+TIDY_EVERY = timedelta(hours=1)
 
 
 class Storage:
@@ -36,6 +33,11 @@ class Storage:
         except (BaseError, ValueError, OSError) as error:
             raise SetupError("LESIONLENS_STORAGE_URL does not name a store that can be opened.") from error
         self.scratch = scratch
+        self._tidied_at = 0.0
+        if self.folder:
+            # The folder may be new itself. One above it may be read-only, or not ours to open.
+            with suppress(OSError):
+                sync_to_disk(self.folder, up_to=Path(self.folder.anchor))
 
     def put(self, name: str, content: bytes | BinaryIO) -> None:
         """Durable on return. An open file is streamed."""
@@ -102,12 +104,15 @@ class Storage:
             return found.meta["size"], map(memoryview, found.stream(CHUNK_BYTES))
 
     def local_path(self, name: str) -> Path:
-        """For libraries that read only from a disk. A remote store's file is copied to this host, once."""
+        """For libraries that read only from a disk. A remote store's file is copied to this host while in use."""
         with _outages_reported():
             if self.folder:
                 return (self.folder / name).resolve(strict=True)
             copy = self._copy_of(name)
-            if not copy.exists():
+            try:
+                os.utime(copy)
+            except FileNotFoundError:
+                self._drop_idle_scratch()
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
                     with (partial := Path(folder, "partial")).open("wb") as file:
@@ -127,6 +132,21 @@ class Storage:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    def hold_temporary_files(self) -> None:
+        """Uploads and libvips write large ones. The system's folder for those may be small, shared, or in memory."""
+        tempfile.tempdir = os.environ["TMPDIR"] = str(self.scratch)
+
+    def _drop_idle_scratch(self) -> None:
+        """Or a host's disk would come to hold the whole bucket."""
+        if time.time() - self._tidied_at < TIDY_EVERY.total_seconds():
+            return
+        self._tidied_at = time.time()
+        for folder, _, names in os.walk(self.scratch):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    if self._tidied_at - path.stat().st_mtime > SCRATCH_KEPT.total_seconds():
+                        path.unlink()
+
     def _copy_of(self, name: str) -> Path:
         return self.scratch / "copies" / name
 
@@ -138,22 +158,20 @@ def _opened(url: str) -> ObjectStore:
         return from_url(url, mkdir=True)
     if url.startswith("s3://"):
         return _bucket(url)
-    if url.startswith("memory:"):
-        return from_url(url)
     raise SetupError("LESIONLENS_STORAGE_URL must be a folder's full path, or s3://BUCKET/PREFIX.")
 
 
 def _bucket(url: str) -> S3Store:
-    if not any(map(os.environ.get, S3_CREDENTIALS)):
-        raise SetupError("An S3 store needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-    endpoint = next(filter(None, map(os.environ.get, S3_ENDPOINTS)), "")
-    # A forgotten endpoint must not send pictures to Amazon.
-    if not (endpoint or os.environ.get("AWS_REGION")):
-        raise SetupError("An S3 store needs AWS_ENDPOINT_URL, or for Amazon's own, AWS_REGION.")
-    if endpoint and not endpoint.startswith(("http://", "https://")):
+    if missing := [name for name in S3_SETTINGS if not os.environ.get(name)]:
+        raise SetupError(f"An S3 store needs {' and '.join(missing)}.")
+    endpoint, key_id, secret = (os.environ[name] for name in S3_SETTINGS)
+    if not endpoint.startswith(("http://", "https://")):
         raise SetupError("AWS_ENDPOINT_URL must start with https:// or http://.")
     return S3Store.from_url(
         url,
+        endpoint=endpoint,
+        access_key_id=key_id,
+        secret_access_key=secret,
         # By default a slide that takes over 30 s is cut off, and an outage is retried for three minutes.
         client_options={"allow_http": endpoint.startswith("http://"), "timeout": "24h", "read_timeout": "30s"},
         retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=10)},

@@ -3,14 +3,13 @@
 from alembic import context
 from sqlalchemy import Connection
 
-from app.retraining.tables import Snapshot
+from app.operations.rows import every_table
 from app.settings import read_settings
 from app.store import connect
 
 
 def run(connection: Connection) -> None:
-    # Importing the last table in the chain has registered all of them.
-    context.configure(connection, target_metadata=Snapshot.metadata, render_as_batch=True, transactional_ddl=True)
+    context.configure(connection, target_metadata=every_table(), render_as_batch=True, transactional_ddl=True)
     with context.begin_transaction():
         context.run_migrations()
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,16 +11,16 @@ from app.accounts.roles import Role
 from app.accounts.service import create_account
 from app.accounts.tables import Account
 from app.errors import SetupError, UnavailableError
-from app.retraining.tables import Snapshot
+from app.operations.rows import every_table
 from app.settings import Settings
-from app.storage import Storage
+from app.storage import S3_SETTINGS, Storage
 from app.store import Store, connect
 from tests.support import COMMAND
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(either):
     with Store.open(Settings()).database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Snapshot.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), every_table()) == []
 
 
 def test_sqlite_waits_for_the_disk(data_dir):
@@ -107,20 +108,33 @@ def test_an_unusable_address_is_refused_without_its_password(url):
 
 
 @pytest.mark.parametrize(
-    ("url", "environment", "words"),
+    ("url", "changes", "words"),
     [
-        ("s3://clinic", {"AWS_ENDPOINT_URL": "http://127.0.0.1"}, "AWS_ACCESS_KEY_ID"),
-        ("s3://clinic", {"AWS_SECRET_ACCESS_KEY": "x"}, "AWS_ENDPOINT_URL"),
-        ("s3://clinic", {"AWS_SECRET_ACCESS_KEY": "x", "AWS_ENDPOINT_URL": "127.0.0.1:9000"}, "https://"),
+        *(("s3://clinic", {name: ""}, f"needs {name}") for name in S3_SETTINGS),
+        ("s3://clinic", {"AWS_ENDPOINT_URL": "127.0.0.1:9000"}, "https://"),
         ("pictures", {}, "full path"),
+        ("memory:///", {}, "full path"),
     ],
 )
-def test_a_half_named_store_is_refused_before_any_client_is_made(url, environment, words, tmp_path, monkeypatch):
+def test_a_half_named_store_is_refused_before_any_client_is_made(url, changes, words, tmp_path, monkeypatch):
     monkeypatch.setattr("app.storage.S3Store", None)
-    for name, value in environment.items():
+    for name, value in (dict.fromkeys(S3_SETTINGS, "http://127.0.0.1") | changes).items():
         monkeypatch.setenv(name, value)
     with pytest.raises(SetupError, match=words):
         Storage(url, scratch=tmp_path)
+
+
+def test_a_host_keeps_only_the_copies_that_it_has_used_lately(postgres):
+    files = Store.open(Settings()).files
+    for name in ("idle", "used", "new"):
+        files.put(name, name.encode())
+    idle, used = files.local_path("idle"), files.local_path("used")
+    for copy in (idle, used):
+        os.utime(copy, (0, 0))
+    files = Store.open(Settings()).files
+    assert [files.local_path(name).read_text() for name in ("used", "new")] == ["used", "new"]
+    assert (idle.exists(), used.exists()) == (False, True)
+    assert files.local_path("idle").read_text() == "idle"
 
 
 def test_a_folder_made_by_hand_is_closed_to_others_unless_it_is_shared(data_dir):

@@ -42,6 +42,7 @@ def worker() -> None:
     with _clinic() as (settings, store):
         log_as_json(settings.log_level)
         check_files(store)
+        store.files.hold_temporary_files()
         with worker_for(settings, store, active_assessors(settings, store)).running():
             print(f"LesionLens is working on the jobs in {places_of(settings, store)}", flush=True)
             while True:

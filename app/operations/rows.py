@@ -18,12 +18,17 @@ ROWS_AT_ONCE = 200
 PASSING = (SetupLink.__tablename__, SignInAttempt.__tablename__)
 
 
-def lasting_tables(connection: Connection) -> list[sqlalchemy.Table]:
+def every_table() -> sqlalchemy.MetaData:
     for path in PACKAGE.glob("*/tables.py"):
         importlib.import_module(f"app.{path.parent.name}.tables")
-    if unknown := set(sqlalchemy.inspect(connection).get_table_names()) - {*Table.metadata.tables, "alembic_version"}:
+    return Table.metadata
+
+
+def lasting_tables(connection: Connection) -> list[sqlalchemy.Table]:
+    known = every_table()
+    if unknown := set(sqlalchemy.inspect(connection).get_table_names()) - {*known.tables, "alembic_version"}:
         raise BackupError(f"The database has tables that LesionLens does not know: {', '.join(sorted(unknown))}.")
-    return [table for table in Table.metadata.sorted_tables if table.name not in PASSING]
+    return [table for table in known.sorted_tables if table.name not in PASSING]
 
 
 def check_empty(connection: Connection) -> None:

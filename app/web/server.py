@@ -1,10 +1,8 @@
 """Starts the service."""
 
-import os
 import signal
 import socket
 import sys
-import tempfile
 from contextlib import suppress
 
 import uvicorn
@@ -26,8 +24,7 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # A missing or damaged bundle raises here, before anything is served.
     app = create_app(settings, installed_assessors(settings))
-    # Uploads wait in temporary files. The system's folder for those may be small, shared, or held in memory.
-    tempfile.tempdir = os.environ["TMPDIR"] = str(app.state.services.store.files.scratch)
+    app.state.services.store.files.hold_temporary_files()
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
     token = None

@@ -49,7 +49,7 @@ def clinic(app, doctor, triaged, colon_models):
 
 
 @pytest.fixture
-def elsewhere(tmp_path, stack, monkeypatch):
+def elsewhere(tmp_path, request, monkeypatch):
     """Points the environment at an empty clinic."""
     with ExitStack() as clinics:
 
@@ -57,15 +57,18 @@ def elsewhere(tmp_path, stack, monkeypatch):
             monkeypatch.setenv("LESIONLENS_DATA_DIR", str(tmp_path / "elsewhere"))
             for name in ("LESIONLENS_DATABASE_URL", "LESIONLENS_STORAGE_URL"):
                 monkeypatch.delenv(name, raising=False)
-            for name, value in clinics.enter_context(stack.clinic()).items() if kind == "postgres" else ():
-                monkeypatch.setenv(name, value)
+            if kind == "postgres":
+                for name, value in clinics.enter_context(request.getfixturevalue("stack").clinic()).items():
+                    monkeypatch.setenv(name, value)
 
         yield move_to
 
 
 def everything_in(store):
     with store.database.read() as db:
-        rows = {each.name: db.execute(select(each).order_by(each.c.id)).all() for each in lasting_tables(db.connection())}
+        rows = {
+            each.name: db.execute(select(each).order_by(each.c.id)).all() for each in lasting_tables(db.connection())
+        }
     return rows, {name: store.files.read(name) for name, _ in store.files.listing()}
 
 
