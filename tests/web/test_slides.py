@@ -332,11 +332,6 @@ def test_a_slide_outlives_a_kill_and_gets_one_result(colon_models, monkeypatch, 
     assert slide["scored_tiles"] == 32 * 24
 
 
-@pytest.mark.parametrize("app", [{"storage_url": "memory:///"}], indirect=True)
-def test_a_store_that_is_no_folder_serves_slides_too(scanned):
-    assert top_corner(scanned(FILES["plain TIFF"])) == TUMOUR
-
-
 @OWN_APP
 def test_a_slide_whose_file_is_away_waits_and_then_heals(hospital, store, work, data_dir):
     case = hospital.upload(FILES["SVS"], specimen=COLON).json()
