@@ -43,6 +43,9 @@ class Graph:
         provider = CUDA if device == "cuda" else "CPUExecutionProvider"
         if provider not in onnxruntime.get_available_providers():
             raise SetupError("The device is set to cuda, but onnxruntime-gpu is not installed.")
+        if device == "cuda":
+            # NVIDIA's wheels put their libraries where the system's loader does not look.
+            onnxruntime.preload_dlls()
         self._session = onnxruntime.InferenceSession(model, session_options(batch), providers=[provider])
         # Left alone, ONNX Runtime falls back to the CPU and only logs it.
         if provider not in self._session.get_providers():
