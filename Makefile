@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable
 PINS := pyproject.toml constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test lint bench train-install
+.PHONY: run test test-postgres lint bench drills tools train-install
 
 run: .venv/has-serving
 	$(BIN)/lesionlens serve $(ARGS)
 
 test: .venv/has-everything
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-postgres: .venv/has-everything tools
+	$(PYTEST) --postgres $(or $(ARGS),tests/web tests/jobs)
 
 lint: .venv/has-everything
 	$(BIN)/ruff check .
@@ -20,7 +24,19 @@ lint: .venv/has-everything
 bench: .venv/has-everything
 	$(BIN)/python -m benchmarks
 
+drills: .venv/has-everything tools
+	$(BIN)/python -m benchmarks.faults
+	$(BIN)/python -m benchmarks.overload
+
 train-install: .venv/has-training
+
+tools: build/tools/has-all
+
+# Debian has no S3 server and only an old Compose, and its nginx starts serving when it is installed.
+build/tools/has-all: Makefile
+	micromamba create --yes --quiet --prefix ./build/tools --override-channels --channel conda-forge \
+		minio-server=2025.01 docker-compose=5 nginx=1
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

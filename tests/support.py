@@ -94,10 +94,10 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def serving(command=COMMAND, port=0, **options):
+def serving(command=COMMAND, port=0, arguments=("serve",), **options):
     """Ends in a kill, so whatever outlasts it was on disk."""
     with subprocess.Popen(
-        [*command, "serve", "--port", str(port)], stdout=subprocess.PIPE, text=True, **options
+        [*command, *arguments, "--port", str(port)], stdout=subprocess.PIPE, text=True, **options
     ) as run:
         try:
             printed = ""

@@ -20,8 +20,12 @@ BUCKET = "clinic"
 
 
 def tool(name):
-    """`.ci/run` puts conda-forge's programs in the checkout, and Debian keeps PostgreSQL's off the PATH."""
-    folders = [ROOT / "build/tools/bin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]
+    """`make tools` puts conda-forge's programs in the checkout, and Debian keeps PostgreSQL's off the PATH."""
+    folders = [
+        ROOT / "build/tools/sbin",
+        ROOT / "build/tools/bin",
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
+    ]
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or program(name)
 
 

@@ -15,6 +15,7 @@ from sqlalchemy import text
 from app.web.cookies import COOKIE, csrf_token
 from tests.histology import COLON, section, svs
 from tests.peers.programs import free_port, program, running
+from tests.peers.stack import tool
 from tests.support import COMMAND, PASSWORD, ROOT, lesion, saved, serving, wait_for
 
 NAME = "Quillfeather"
@@ -136,7 +137,7 @@ def test_behind_the_guides_proxy_the_cookie_is_secure_and_the_address_is_the_cli
         folders = "".join(f"{each}_temp_path {each};" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         whole = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
         (tmp_path / "nginx.conf").write_text(whole)
-        with running([program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]):
+        with running([tool("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]):
             ward, direct = client_at("127.0.0.2", f"https://127.0.0.1:{port}"), client_at("127.0.0.3", server.url)
             wait_for(lambda: answers(ward))
             replies = [sign_in(ward), sign_in(direct)]
