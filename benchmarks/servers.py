@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 START_SECONDS = 180
+LOG = Path("build/servers.log")
 
 
 @contextmanager
@@ -39,15 +40,16 @@ def baseline() -> AbstractContextManager[httpx.Client]:
 def _running(command: list[str], ready_path: str, environment: dict[str, str]) -> Iterator[httpx.Client]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    process = subprocess.Popen(
-        [*command, str(port)], env=environment, stdout=subprocess.DEVNULL, start_new_session=True
-    )
+    with LOG.open("a") as log:
+        process = subprocess.Popen(
+            [*command, str(port)], env=environment, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True
+        )
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
             deadline = time.monotonic() + START_SECONDS
             while not _answers(client, ready_path):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"{' '.join(command)} did not start")
+                    raise RuntimeError(f"{' '.join(command)} did not start. See {LOG}.")
                 time.sleep(0.2)
             yield client
     finally:
