@@ -52,7 +52,7 @@ class Postgres(Peer):
         self.folder, self.port, self.password, self.durable = folder, free_port(), secrets.token_hex(), durable
         # It refuses to run as root.
         self.options = {"user": "nobody" if os.geteuid() == 0 else None, "cwd": "/", "stdout": subprocess.DEVNULL}
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / "password").write_text(self.password)
         if self.options["user"]:
             for path in (folder, folder / "password"):
@@ -124,15 +124,19 @@ class Stack:
         self.postgres.start()
         self.s3.start()
 
+    @contextmanager
+    def running(self):
+        try:
+            yield self
+        finally:
+            self.postgres.crash()
+            self.s3.crash()
+
 
 @contextmanager
-def running_stack(parent=None, *, durable=False):
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
+def running_stack():
+    with tempfile.TemporaryDirectory() as folder:
         # PostgreSQL's user must be able to pass through.
         Path(folder).chmod(0o711)
-        stack = Stack(Path(folder), durable=durable)
-        try:
+        with Stack(Path(folder), durable=False).running() as stack:
             yield stack
-        finally:
-            stack.postgres.crash()
-            stack.s3.crash()
