@@ -14,7 +14,7 @@ from typing import BinaryIO
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, S3Store, from_url
 
-from app.errors import CommitInDoubtError, SetupError, UnavailableError
+from app.errors import CommitInDoubtError, InvalidInputError, SetupError, UnavailableError
 
 CHUNK_BYTES = 8 * 2**20
 # Left to itself, the client would ask a cloud's metadata address for credentials, and send pictures to Amazon.
@@ -51,13 +51,25 @@ class Storage:
         """The file is durable before the block starts, and is removed again if the block fails."""
         try:
             self.put(name, content)
-            yield
+            with self.reading(name):
+                yield
         except CommitInDoubtError:
             # The row may be there, and must not lose its file.
             raise
         except Exception:
             with suppress(UnavailableError):
                 self.delete(name)
+            raise
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """Around a library that reads by path, and would call a file damaged whose disk has only gone away."""
+        try:
+            yield
+        except InvalidInputError:
+            if self.folder:
+                with _outages_reported(), (self.folder / name).open("rb") as file:
+                    file.read(1)
             raise
 
     def delete(self, name: str) -> None:
