@@ -77,10 +77,11 @@ class Scanner:
 
     def prepare(self, run: Run) -> None:
         image, specimen = self._subject(run)
-        names = image.slide_files or self._store_pyramid(image)
-        slide = open_slide(self.store, tuple(names))
-        thumbnail = thumbnail_of(slide.overview(THUMBNAIL_SIDE))
-        planned = plan_scan(slide, self.assessors[specimen], image.mm_per_pixel)
+        with self.store.files.reading(image.file_name):
+            names = image.slide_files or self._store_pyramid(image)
+            slide = open_slide(self.store, tuple(names))
+            thumbnail = thumbnail_of(slide.overview(THUMBNAIL_SIDE))
+            planned = plan_scan(slide, self.assessors[specimen], image.mm_per_pixel)
         with run.finishing() as db:
             image = db.get_one(CaseImage, image.id)
             image.slide_files, image.thumbnail = names, thumbnail
@@ -91,9 +92,10 @@ class Scanner:
 
     def scan(self, run: Run) -> None:
         image, specimen = self._subject(run)
-        slide = open_slide(self.store, tuple(image.slide_files))
-        planned = plan_scan(slide, self.assessors[specimen], image.mm_per_pixel)
-        result = self._scanned(run, planned) if isinstance(planned, Scan) else planned
+        with self.store.files.reading(image.file_name):
+            slide = open_slide(self.store, tuple(image.slide_files))
+            planned = plan_scan(slide, self.assessors[specimen], image.mm_per_pixel)
+            result = self._scanned(run, planned) if isinstance(planned, Scan) else planned
         with run.finishing() as db:
             _conclude(db, image.id, result)
 

@@ -50,6 +50,9 @@ def scores_csv(store: Store, image_id: uuid.UUID, classes: list[str]) -> bytes:
 def _region_jpeg(store: Store, image: CaseImage, box: Box, size: Size) -> bytes:
     if not image.is_viewable:
         raise ConflictError("The slide cannot be shown: it is still being prepared, or could not be read.")
+    for name in image.slide_files:
+        # OpenSlide opens the path anew for each region, so the file must be there now.
+        store.files.local_path(name)
     try:
         return encode_jpeg(_kept_open(store, tuple(image.slide_files)).region(box, size))
     except DamagedImageError:
