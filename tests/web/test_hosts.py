@@ -1,5 +1,6 @@
 """Real processes on PostgreSQL and S3, and their outages."""
 
+import os
 import signal
 import subprocess
 
@@ -7,12 +8,15 @@ import httpx
 import pytest
 from sqlalchemy import select
 
+from app.cases import intake, scanning
 from app.inference.bundle import Bundle
 from app.jobs.tables import Job
+from app.operations.checks import installed_assessors
 from app.registry.tables import Origin
 from app.settings import Settings
 from app.web.application import create_app
 from app.web.cookies import COOKIE, csrf_token
+from app.worker import worker_for
 from tests.histology import COLON, PINK, TILE, section, stained, svs
 from tests.peers.programs import running
 from tests.support import COMMAND, PASSWORD, lesion, lesionlens, saved, serving, wait_for
@@ -22,8 +26,7 @@ def test_two_servers_and_a_worker_share_sessions_jobs_and_a_promotion(
     postgres, lenient, app, store, account, colon_models, tmp_path, monkeypatch
 ):
     def as_host(name):
-        monkeypatch.setenv("LESIONLENS_DATA_DIR", str(tmp_path / name))
-        return {}
+        return {"env": os.environ | {"LESIONLENS_DATA_DIR": str(tmp_path / name)}}
 
     def upload(server, content):
         return browser.post(f"{server.url}/api/v1/cases", files={"image": content}, data={"specimen": COLON.value})
@@ -69,6 +72,46 @@ def test_an_outage_gives_503_and_heals_without_a_restart(postgres, hospital, pee
     assert hospital.get("/readyz").json() == {"status": "ok", "device": "cpu"}
     assert [case["id"] for case in hospital.call("GET", "/cases")["items"]] == [after["id"], before["id"]]
     assert hospital.get(f"/api/v1/cases/{before['id']}/original").content == saved(lesion())
+
+
+@pytest.mark.parametrize("during", ["upload", "scan", "viewing"])
+def test_a_slide_is_not_called_damaged_when_its_disk_goes_away(during, hospital, colon_models, data_dir, monkeypatch):
+    def away_at(owner, step):
+        def leaving(*arguments):
+            monkeypatch.setattr(owner, step, original)
+            (data_dir / "files").rename(data_dir / "away")
+            return original(*arguments)
+
+        original = getattr(owner, step)
+        monkeypatch.setattr(owner, step, leaving)
+
+    settings = Settings(models_dir=colon_models)
+    app = create_app(settings, assessors := installed_assessors(settings))
+    client = type(hospital)(app, headers=hospital.headers)
+    worker = worker_for(settings, app.state.services.store, assessors)
+    if during == "upload":
+        away_at(intake, "open_histology")
+        assert client.upload(svs(section()), specimen=COLON).status_code == 503
+        return
+    case = client.upload(svs(section()), specimen=COLON).json()
+    worker.run_next(scanning.PREPARE)
+    if during == "scan":
+        away_at(scanning, "plan_scan")
+        worker.run_next(scanning.SCAN)
+        assert client.case(case)["assessment"]["status"] == "pending"
+    else:
+        client.get(f"/api/v1/cases/{case['id']}/slide/tiles/10/0/0").raise_for_status()
+        (data_dir / "files").rename(data_dir / "away")
+        assert client.get(f"/api/v1/cases/{case['id']}/slide/tiles/10/1/0").status_code == 503
+
+
+def test_an_admin_resets_a_password_from_the_command_line(either, reader, new_client):
+    lesionlens("users", "password", "Reader", input="another long password\n" * 2, start_new_session=True)
+    assert reader.get("/api/v1/me").status_code == 401
+    tried = [
+        new_client().submit("/sign-in", name="Reader", password=each) for each in (PASSWORD, "another long password")
+    ]
+    assert [reply.status_code for reply in tried] == [401, 303]
 
 
 def test_a_host_that_was_left_with_its_own_folder_is_not_ready(postgres, hospital, lenient_assessors):

@@ -135,7 +135,8 @@ def test_behind_the_guides_proxy_the_cookie_is_secure_and_the_address_is_the_cli
         site = site.replace("listen 443", f"listen 127.0.0.1:{port}").replace(":8000", f":{httpx.URL(server.url).port}")
         site = re.sub("/etc/ssl/lesionlens|/var/log/nginx", str(tmp_path), site)
         folders = "".join(f"{each}_temp_path {each};" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        whole = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
+        process = f"daemon off; master_process off; pid pid; user {tmp_path.owner()} {tmp_path.group()};"
+        whole = f"{process} events {{}} http {{ access_log off; {folders} {site} }}"
         (tmp_path / "nginx.conf").write_text(whole)
         with running([tool("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]):
             ward, direct = client_at("127.0.0.2", f"https://127.0.0.1:{port}"), client_at("127.0.0.3", server.url)
