@@ -29,7 +29,7 @@ from app.web.rendering import page
 logger = logging.getLogger(__name__)
 REQUEST_ID = "X-Request-ID"
 MEDIA_TYPE = "application/problem+json"
-FOR_PROGRAMS = ("/api/", "/openapi.json", "/healthz", "/readyz", "/metrics")
+FOR_PROGRAMS = ("/api/", "/dicomweb/", "/openapi.json", "/healthz", "/readyz", "/metrics")
 
 
 class Problem(BaseModel):
