@@ -1,11 +1,12 @@
 import os
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select, text
+from sqlalchemy import func, inspect, select, text
 
 from app.accounts.roles import Role
 from app.accounts.service import create_account
@@ -15,7 +16,17 @@ from app.operations.rows import every_table
 from app.settings import Settings
 from app.storage import S3_SETTINGS, Storage
 from app.store import Store, connect
-from tests.support import COMMAND
+from tests.support import COMMAND, ROOT
+
+FAILS_HALF_WAY = """
+from alembic import op
+
+revision, down_revision = "later", "%s"
+
+def upgrade():
+    op.execute("CREATE TABLE half (id INTEGER)")
+    op.execute("DROP TABLE absent")
+"""
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(either):
@@ -37,6 +48,17 @@ def test_a_database_from_a_newer_release_is_refused(either):
         running.check()
     with pytest.raises(SetupError, match="newer release"):
         Store.open(Settings())
+
+
+def test_a_migration_that_fails_changes_nothing(either, tmp_path, monkeypatch):
+    database = Store.open(Settings()).database
+    migrations = shutil.copytree(ROOT / "migrations", tmp_path / "migrations")
+    (migrations / "versions/later.py").write_text(FAILS_HALF_WAY % database.revision)
+    monkeypatch.setattr("app.db.resource_folder", lambda _: migrations)
+    with pytest.raises(SetupError, match="absent"):
+        Store.open(Settings())
+    database.check()
+    assert not inspect(database.engine).has_table("half")
 
 
 def test_a_damaged_database_is_named_and_left_alone(data_dir):
