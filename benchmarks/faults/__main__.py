@@ -130,7 +130,7 @@ def main(
     kills: int = 50,
     clients: int = 3,
     outage_seconds: float = 10,
-    disk_megabytes: Annotated[int, typer.Option(help="Of each disk, which is held in memory.")] = 512,
+    disk_megabytes: Annotated[int, typer.Option(help="Of each disk, which is held in memory.")] = 1024,
     webhooks: Annotated[bool, typer.Option(help="Check deliveries too.")] = True,
 ) -> None:
     RESULTS.parent.mkdir(exist_ok=True)
