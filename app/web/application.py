@@ -23,6 +23,7 @@ from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
 from app.web.metrics import Metrics
+from app.web.openapi import describe
 from app.web.request_log import RequestLog
 from app.worker import worker_for
 
@@ -77,4 +78,5 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=resource_folder("static")))
+    describe(app)
     return app

@@ -27,6 +27,10 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     app.state.services.store.files.hold_temporary_files()
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
+    if settings.dicom_port:
+        from app.dicom.listener import Listener
+
+        Listener(app.state.services.intake).start(settings.dicom_ae_title, settings.dicom_host, settings.dicom_port)
     token = None
     # On a full disk, cases can still be read.
     with suppress(UnavailableError), app.state.services.database.write() as db:

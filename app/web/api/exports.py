@@ -15,9 +15,11 @@ from app.web.context import Services, SignedIn, WithServices
 
 router = api_router("exports")
 FHIR, DICOM, ZIP = "application/fhir+json", "application/dicom", "application/zip"
+REPORT = {"resourceType": "DiagnosticReport", "status": "preliminary", "conclusion": "..."}
+BUNDLE = {"resourceType": "Bundle", "type": "collection", "entry": [{"resource": REPORT}]}
 
 
-@router.get("/cases/{case_id}/fhir", **file_of(FHIR))
+@router.get("/cases/{case_id}/fhir", **file_of(FHIR, example=BUNDLE))
 async def get_fhir(case_id: uuid.UUID, request: Request, caller: SignedIn, services: WithServices) -> Response:
     """An R4 Bundle, with the PDF as the report's presented form. A voided case is `entered-in-error`."""
 
@@ -32,7 +34,7 @@ async def get_fhir(case_id: uuid.UUID, request: Request, caller: SignedIn, servi
             dossier,
             pdf=report_pdf(dossier, original),
             case_url=str(request.url_for("get_case", case_id=case_id)),
-            accession=accession_of(source_file(dossier.case, dossier.image, original)),
+            accession=dossier.case.accession or accession_of(source_file(dossier.case, dossier.image, original)),
         )
         return JSONResponse(bundle, media_type=FHIR)
 
