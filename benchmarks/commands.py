@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from app.settings import read_settings
 from benchmarks import slides
@@ -15,9 +16,12 @@ from benchmarks.uploads import DATA
 ROUNDS, FOLDER_COPIES, TISSUE_SIDE = 3, 3, 25
 
 
-def _printed(*arguments: str | Path) -> Answers:
-    lines = subprocess.check_output([sys.executable, "-m", *arguments]).splitlines()
-    return [json.loads(line).get("probabilities") for line in lines]
+def _printed(*arguments: str | Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in subprocess.check_output([sys.executable, "-m", *arguments]).splitlines()]
+
+
+def _answers(*arguments: str | Path) -> Answers:
+    return [line.get("probabilities") for line in _printed(*arguments)]
 
 
 def _folder(folder: Path, masks: Path) -> Figures:
@@ -27,8 +31,8 @@ def _folder(folder: Path, masks: Path) -> Figures:
             (folder / f"{copy}-{file.name}").write_bytes(file.read_bytes())
     return compare(
         "predict_folder",
-        lambda source: _printed("app", "predict", source, "--json", "--masks", masks),
-        lambda source: _printed("benchmarks.baseline.files", source, masks),
+        lambda source: _answers("app", "predict", source, "--json", "--masks", masks),
+        lambda source: _answers("benchmarks.baseline.files", source, masks),
         [folder] * ROUNDS,
         images=len(list(folder.iterdir())),
     )
@@ -36,11 +40,21 @@ def _folder(folder: Path, masks: Path) -> Figures:
 
 def _slide(path: Path, masks: Path) -> Figures:
     slides.write_slide(path, TISSUE_SIDE)
-    # A slide gets no probabilities of its own, so there are none to set against the baseline's.
+
+    # A slide gets no probabilities of its own to compare, so each side is held to the number of tiles instead.
+    def scored(tiles: int) -> Answers:
+        if tiles != TISSUE_SIDE**2:
+            raise RuntimeError(f"{tiles} tiles were scored, of {TISSUE_SIDE**2}.")
+        return []
+
+    def ours(file: Path) -> Answers:
+        (line,) = _printed("app", "predict", file, "--json", "--specimen", slides.SPECIMEN, "--masks", masks)
+        return scored(line["slide"]["tissue_tiles"])
+
     return compare(
         "slide_tiles",
-        lambda file: _printed("app", "predict", file, "--json", "--specimen", slides.SPECIMEN, "--masks", masks)[:0],
-        lambda file: _printed("benchmarks.baseline.files", file, masks)[:0],
+        ours,
+        lambda file: scored(len(_printed("benchmarks.baseline.files", file, masks))),
         [path] * ROUNDS,
         images=TISSUE_SIDE**2,
     )

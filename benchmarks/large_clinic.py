@@ -1,8 +1,6 @@
-"""Times the readers' pages in a clinic with 100,000 cases."""
+"""Fills a database with years of cases."""
 
 import random
-import statistics
-import time
 import uuid
 from collections.abc import Iterator
 from datetime import timedelta
@@ -21,8 +19,7 @@ from app.reviews.tables import Biopsy, Review
 from app.settings import Settings
 from app.store import connect
 
-CASES, CASES_PER_PATIENT, AT_ONCE = 100_000, 2, 5000
-REPEATS = 15
+CASES_PER_PATIENT, AT_ONCE = 2, 5000
 # An archive that was loaded and half read: a harder mix than a clinic that keeps up.
 STATES = {"unread": 50, "signed": 49.8, "disputed": 0.2}
 TRIAGES = {("high", 0): 10, ("suspicious", 1): 28, ("declined", 1): 2, ("low", 2): 60}
@@ -32,7 +29,7 @@ def _copies(first: dict[type[Table], dict[str, Any]], numbers: range) -> Iterato
     """Rows like the first case's, which the server itself stored. Pictures are left out."""
     for number in numbers:
         ids = {table: uuid.uuid4() for table in first}
-        moment = now() - timedelta(minutes=20 * (CASES - number))
+        moment = now() - timedelta(minutes=20 * number)
         if number % CASES_PER_PATIENT == 0:
             patient = {"patient_id": ids[Patient], "lesion_id": ids[Lesion]}
             reference, name = f"P{number:06}", f"Test {uuid.uuid4().hex[:9]}"
@@ -54,41 +51,22 @@ def _copies(first: dict[type[Table], dict[str, Any]], numbers: range) -> Iterato
             yield Biopsy, first[Biopsy] | biopsy
 
 
-def _fill(db: Session) -> None:
+def _fill(db: Session, cases: int) -> None:
     tables: list[type[Table]] = [Patient, Lesion, Case, CaseImage, StoredAssessment, Review, Biopsy]
     first = {table: dict(db.execute(select(table.__table__)).one()._mapping) for table in tables}
     random.seed(0)
-    for start in with_progress(range(0, CASES, AT_ONCE), "Making cases"):
+    for start in with_progress(range(0, cases, AT_ONCE), "Making cases"):
         rows = list(_copies(first, range(start, start + AT_ONCE)))
         for table in tables:
             db.connection().execute(insert(table), [row for kind, row in rows if kind is table])
 
 
-def time_pages(client: httpx.Client, data_dir: Path, picture: bytes) -> dict[str, float]:
-    """Takes a server with no cases, and returns each page's median milliseconds."""
+def fill_clinic(client: httpx.Client, data_dir: Path, picture: bytes, cases: int) -> str:
+    """Takes a server with no cases, and returns the id of the one case that has a picture."""
     fields = {"patient_ref": "first", "lesion_ref": "back"}
-    case = client.post("/api/v1/cases", files={"image": picture}, data=fields).raise_for_status().json()
+    case: str = client.post("/api/v1/cases", files={"image": picture}, data=fields).raise_for_status().json()["id"]
     review = {"diagnosis": "nevus", "basis": "clinical", "action": "biopsy"}
-    client.post(f"/api/v1/cases/{case['id']}/reviews", json=review).raise_for_status()
+    client.post(f"/api/v1/cases/{case}/reviews", json=review).raise_for_status()
     with connect(Settings(data_dir=data_dir, database_url=None)).write() as db:
-        _fill(db)
-    pages = {
-        "worklist": "/cases",
-        "worklist, page 500": "/cases?page=500",
-        "worklist, a filter that nothing matches": "/cases?specimen=skin_histology",
-        "worklist, model disagrees": "/cases?state=all&model_disagrees=true",
-        "search for one patient": "/cases?state=all&q=P001234",
-        "search that nothing matches": "/cases?state=all&q=nobody+here",
-        "case page": f"/cases/{case['id']}",
-        "next case": f"/cases/{case['id']}/next",
-        "follow-up": "/follow-up",
-        "PDF": f"/api/v1/cases/{case['id']}/report.pdf",
-    }
-
-    def milliseconds(path: str) -> float:
-        start = time.perf_counter()
-        if client.get(path).is_error:
-            raise RuntimeError(f"{path} failed")
-        return (time.perf_counter() - start) * 1000
-
-    return {name: round(statistics.median(map(milliseconds, [path] * REPEATS)), 1) for name, path in pages.items()}
+        _fill(db, cases)
+    return case

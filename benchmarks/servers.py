@@ -19,15 +19,21 @@ KEPT = ("LESIONLENS_MODELS_DIR", "LESIONLENS_DEVICE")
 LOG = Path("build/servers.log")
 
 
+class Server(httpx.Client):
+    started_in: float
+
+
+def environment_for(data_dir: Path) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name in KEPT or not name.startswith("LESIONLENS_")}
+    return kept | {"LESIONLENS_DATA_DIR": str(data_dir)}
+
+
 @contextmanager
-def lesionlens(role: str) -> Iterator[tuple[httpx.Client, Path]]:
+def lesionlens(role: str) -> Iterator[tuple[Server, Path]]:
     command = [sys.executable, "-m", "app"]
     # Under the checkout, since a temporary folder may be in memory, where syncing costs nothing.
     with tempfile.TemporaryDirectory(dir="build") as data_dir:
-        environment = {
-            name: value for name, value in os.environ.items() if name in KEPT or not name.startswith("LESIONLENS_")
-        }
-        environment["LESIONLENS_DATA_DIR"] = data_dir
+        environment = environment_for(Path(data_dir))
         key = subprocess.check_output(
             [*command, "keys", "create", "benchmark", "--role", role], env=environment, text=True
         ).strip()
@@ -36,26 +42,27 @@ def lesionlens(role: str) -> Iterator[tuple[httpx.Client, Path]]:
             yield client, Path(data_dir)
 
 
-def baseline(workers: int, batch: int) -> AbstractContextManager[httpx.Client]:
+def baseline(workers: int, batch: int) -> AbstractContextManager[Server]:
     command = [sys.executable, "-m", "benchmarks.baseline.server", str(workers), str(batch)]
     return _running(command, "/health", dict(os.environ))
 
 
 @contextmanager
-def _running(command: list[str], ready_path: str, environment: dict[str, str]) -> Iterator[httpx.Client]:
+def _running(command: list[str], ready_path: str, environment: dict[str, str]) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
+    start = time.monotonic()
     with LOG.open("a") as log:
         process = subprocess.Popen(
             [*command, str(port)], env=environment, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True
         )
     try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
-            deadline = time.monotonic() + START_SECONDS
+        with Server(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
             while not _answers(client, ready_path):
-                if process.poll() is not None or time.monotonic() > deadline:
+                if process.poll() is not None or time.monotonic() > start + START_SECONDS:
                     raise RuntimeError(f"{' '.join(command)} did not start. See {LOG}.")
-                time.sleep(0.2)
+                time.sleep(0.05)
+            client.started_in = time.monotonic() - start
             yield client
     finally:
         with suppress(ProcessLookupError):
