@@ -8,6 +8,7 @@ import json
 import os
 import random
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -27,8 +28,8 @@ import typer
 from app.diagnoses import OTHER, Specimen
 from app.evaluation.comparison import compare
 from app.inference.assessor import Assessor
-from app.inference.bundle import MANIFEST, Bundle
-from app.manifest import Sample, Split, in_split, read_manifest, read_negatives
+from app.inference.bundle import Bundle
+from app.manifest import Sample, Split, in_split, read_manifest
 from app.progress import with_progress
 from benchmarks import servers
 
@@ -43,7 +44,11 @@ class Clinic:
     data_dir: Path
 
     def run(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("LESIONLENS_")}
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name in servers.KEPT or not name.startswith("LESIONLENS_")
+        }
         environment["LESIONLENS_DATA_DIR"] = str(self.data_dir)
         command = [sys.executable, "-m", "app", *map(str, arguments)]
         return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=check)
@@ -74,13 +79,9 @@ class Clinic:
 
 
 @contextmanager
-def clinic_with(bundle: Bundle, cases: list[Sample]) -> Iterator[Clinic]:
+def clinic_with(cases: list[Sample]) -> Iterator[Clinic]:
     with servers.lesionlens("clinician") as (client, data_dir):
         clinic = Clinic(client, data_dir)
-        clinic.run("models", "import", bundle.folder)
-        clinic.run(
-            "models", "promote", bundle.version, "--override", "--reason", "The model that the clinic starts with"
-        )
         for number, sample in enumerate(with_progress(cases, "Uploading and signing")):
             case = clinic.upload(sample, patient_ref=sample.group).raise_for_status().json()
             review = {"diagnosis": sample.diagnosis, "basis": "histopathology"}
@@ -88,16 +89,6 @@ def clinic_with(bundle: Bundle, cases: list[Sample]) -> Iterator[Clinic]:
                 review["mask"] = base64.b64encode(sample.mask.read_bytes()).decode()
             client.post(f"/api/v1/cases/{case['id']}/reviews", json=review).raise_for_status()
         yield clinic
-
-
-def starting_bundle(folder: Path, recipe: str, samples: list[Sample], negatives: list[Path]) -> Bundle:
-    if not (folder / MANIFEST).exists():
-        from model_training.recipe import read_recipe
-        from model_training.train import train
-
-        wrong = [each for manifest in negatives for each in read_negatives(manifest, Split.TRAIN)]
-        train(read_recipe(recipe), samples, folder, negatives=wrong)
-    return Bundle.open(folder)
 
 
 def divided(samples: list[Sample], cases: int) -> tuple[list[Sample], list[Sample]]:
@@ -111,7 +102,7 @@ def rehearse(
     bundle: Bundle, cases: list[Sample], unseen: dict[str, list[Sample]], options: list[str]
 ) -> dict[str, Any]:
     probe = cases[0]
-    with clinic_with(bundle, cases) as clinic, tempfile.TemporaryDirectory() as scratch:
+    with clinic_with(cases) as clinic, tempfile.TemporaryDirectory() as scratch:
         before, started = clinic.answer_for(probe), time.monotonic()
         with clinic.under_load(probe, clients=1, pause=10) as meanwhile:
             comparison = json.loads(clinic.run("retrain", "--json", *options).stdout)
@@ -144,23 +135,20 @@ def rehearse(
     }
 
 
-def refusals_of_shuffled(bundle: Bundle, cases: list[Sample], options: list[str]) -> list[str]:
+def refusals_of_shuffled(cases: list[Sample], options: list[str]) -> list[str]:
     labels = random.Random(1).sample([sample.diagnosis for sample in cases], len(cases))
     shuffled = [replace(sample, diagnosis=label) for sample, label in zip(cases, labels, strict=True)]
-    with clinic_with(bundle, shuffled) as clinic:
+    with clinic_with(shuffled) as clinic:
         comparison = json.loads(clinic.run("retrain", "--json", *options).stdout)
         was_refused = clinic.run("models", "promote", comparison["candidate"], check=False).returncode != 0
     return list(comparison["refusals"]) if was_refused else []
 
 
 def main(
+    bundle: Annotated[Path, typer.Argument(help="A bundle that was trained without the source.")],
     data: Annotated[Path, typer.Option(help="A dermoscopy manifest with a `source` column.")],
     source: Annotated[str, typer.Option(help="The source that plays the clinic.")] = "isic2017",
-    bundle: Annotated[Path, typer.Option(help="Made without it. Trained here, if missing.")] = BUILD
-    / "rehearsal-start",
-    recipe: Annotated[str, typer.Option(help="For training that bundle.")] = "dermoscopy",
-    negatives: Annotated[list[Path] | None, typer.Option(help="For training that bundle.")] = None,
-    cases: int = 1000,
+    cases: Annotated[int, typer.Option(help="How many of its pictures are uploaded.")] = 1000,
     most_unseen: Annotated[int | None, typer.Option(help="Score only so many pictures of each unseen set.")] = None,
     retrain_options: Annotated[str, typer.Option(help="Passed on to `lesionlens retrain`.")] = "",
     shuffled: Annotated[bool, typer.Option(help="Retrain a second time, on shuffled labels.")] = True,
@@ -168,7 +156,7 @@ def main(
     BUILD.mkdir(exist_ok=True)
     samples = read_manifest(data, Specimen.DERMOSCOPY)
     elsewhere = [sample for sample in samples if sample.source != source]
-    start, known = starting_bundle(bundle, recipe, elsewhere, negatives or []), {each.group for each in elsewhere}
+    start, known = Bundle.open(bundle), {each.group for each in elsewhere}
     local = [sample for sample in samples if sample.group not in known and sample.diagnosis != OTHER]
     own_credits = {sample.credit for sample in local} - {sample.credit for sample in elsewhere}
     if own_credits & {each.credit for each in start.manifest.credits}:
@@ -177,8 +165,10 @@ def main(
     tests = in_split(elsewhere, Split.TEST)
     unseen = {"clinic": rest[:most_unseen], "elsewhere": random.Random(0).sample(tests, len(tests))[:most_unseen]}
     options = shlex.split(retrain_options)
+    shutil.copytree(bundle, BUILD / "rehearsal-models" / Specimen.DERMOSCOPY, dirs_exist_ok=True)
+    os.environ["LESIONLENS_MODELS_DIR"] = str(BUILD / "rehearsal-models")
 
-    results = {"cases": len(uploaded), "unseen": {name: len(each) for name, each in unseen.items()}}
+    results: dict[str, Any] = {"cases": len(uploaded), "unseen": {name: len(each) for name, each in unseen.items()}}
     found = results | rehearse(start, uploaded, unseen, options)
     change = found["melanoma_auroc_change"]
     met = {
@@ -190,7 +180,7 @@ def main(
         "rollback": found["same_answer_after_rollback"],
     }
     if shuffled:
-        found["refusals_of_shuffled"] = refusals_of_shuffled(start, uploaded, options)
+        found["refusals_of_shuffled"] = refusals_of_shuffled(uploaded, options)
         met["shuffled_refused"] = bool(found["refusals_of_shuffled"])
     report = json.dumps(found | {"targets_met": met}, indent=1)
     (BUILD / "rehearsal.json").write_text(report)

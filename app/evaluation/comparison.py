@@ -6,12 +6,11 @@ from app.diagnoses import MELANOMA, Nature, Specimen
 from app.evaluation import figures
 from app.evaluation.figures import Figure
 from app.evaluation.metrics import Values, Weights
-from app.evaluation.outcomes import Outcomes, read_listed_picture
+from app.evaluation.outcomes import Outcomes, assess_listed
 from app.evaluation.report import Points, curves_of, reliability_of
 from app.inference.assessor import Assessor
 from app.inference.networks import SCREEN
 from app.manifest import Sample
-from app.progress import with_progress
 
 CLINIC, OTHER_DATA = "clinic", "other data"
 CASE_ID = "case_id"
@@ -51,6 +50,8 @@ class Comparison(BaseModel):
     # None for a specimen's first model.
     active: str | None
     keeps_screen: bool
+    # The active model's that it lacks. Its figures leave their cases out.
+    lost_classes: list[str]
     trials: dict[str, Trial]
 
 
@@ -58,11 +59,13 @@ def compare(candidate: Assessor, active: Assessor | None, held_out: dict[str, li
     def screen_of(assessor: Assessor) -> object:
         return assessor.bundle.manifest.graphs[SCREEN], assessor.bundle.manifest.screen_limits
 
+    known = active.bundle.manifest.classes if active else []
     return Comparison(
         specimen=candidate.bundle.manifest.specimen,
         candidate=candidate.bundle.version,
         active=active.bundle.version if active else None,
         keeps_screen=active is None or screen_of(candidate) == screen_of(active),
+        lost_classes=[name for name in known if name not in candidate.bundle.manifest.classes],
         trials={
             name: trial_of(samples, _outcomes(candidate, samples), _outcomes(active, samples) if active else None)
             for name, samples in held_out.items()
@@ -100,11 +103,8 @@ def trial_of(samples: list[Sample], candidate: Outcomes, active: Outcomes | None
 
 
 def _outcomes(assessor: Assessor, samples: list[Sample]) -> Outcomes:
-    answers = (
-        (sample, assessor.assess(read_listed_picture(sample.image, assessor.decode_side)))
-        for sample in with_progress(samples, f"Assessing with {assessor.bundle.version}")
-    )
-    return Outcomes.of(assessor.bundle.manifest, answers)
+    results = assess_listed(assessor, [sample.image for sample in samples], f"Assessing with {assessor.bundle.version}")
+    return Outcomes.of(assessor.bundle.manifest, zip(samples, results, strict=True))
 
 
 def _side(outcomes: Outcomes) -> Side:
