@@ -8,6 +8,8 @@ from typing import NamedTuple
 from sqlalchemy import select, text
 from sqlalchemy.orm import lazyload
 
+from app.batches.schemas import FileState
+from app.batches.tables import BatchFile
 from app.cases.tables import CaseImage
 from app.db import now
 from app.errors import BundleError
@@ -16,7 +18,7 @@ from app.progress import with_progress
 from app.registry.tables import RegisteredModel
 from app.store import Store
 
-PICTURE_FOLDERS = ("originals", "pyramids")
+PICTURE_FOLDERS = ("originals", "pyramids", "batches")
 # A file is stored before its row, so a younger one may yet get it.
 STRAY_AFTER = timedelta(days=1)
 
@@ -49,6 +51,8 @@ def strays_in(store: Store, *, remove: bool) -> int:
     """Pictures whose upload was cut off before its row committed. None was acknowledged."""
     before = now() - STRAY_AFTER
     old = {name for folder in PICTURE_FOLDERS for name, written in store.files.listing(folder) if written < before}
+    with store.database.read() as db:
+        old -= {file.file_name for file in db.scalars(select(BatchFile).filter_by(state=FileState.PENDING))}
     strays, half_written = old - {file.name for file in _pictures(store)}, store.files.half_written(before)
     if remove:
         for name in strays:
