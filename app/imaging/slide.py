@@ -90,8 +90,9 @@ class Slide:
         across, down = (right - left) / level.downsample, (bottom - top) / level.downsample
         if across * down > MOST_PIXELS_AT_ONCE and max(size) > 1:
             return self._in_halves(box, size)
-        to_file = level.file.level_downsamples[level.number] / level.downsample
+        # Once any read has failed, so does every other question to that file.
         with _damage_reported():
+            to_file = level.file.level_downsamples[level.number] / level.downsample
             corner = (round(left * to_file), round(top * to_file))
             read = level.file.read_region(corner, level.number, (math.ceil(across), math.ceil(down)))
         pixels = opaque(read).resize(size, Image.Resampling.BICUBIC, (0, 0, across, down))

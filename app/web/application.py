@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from app.accounts.single_sign_on import provider_in
 from app.cases.intake import Intake
 from app.inference.assessor import Assessors
+from app.parallel import CORES
 from app.registry.service import Registry
 from app.registry.serving import ActiveAssessors
 from app.resources import resource_folder
@@ -27,9 +28,9 @@ from app.web.openapi import describe
 from app.web.request_log import RequestLog
 from app.worker import worker_for
 
-# Enough to decode and store one picture while another is in the networks; memory grows with it.
+# Memory grows with these. Past one for each core, a spare picture keeps the networks busy while another is stored.
 PICTURES_AT_ONCE = 2
-PICTURES_AT_ONCE_ON_GPU = 8
+ASSESSED_AT_ONCE = min(CORES + 1, 8)
 DESCRIPTION = """
 Send a key from `lesionlens keys create NAME` as `Authorization: Bearer KEY`. Errors are RFC 9457 problem details.
 
@@ -46,7 +47,7 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
         registry=registry,
         intake=Intake(store, assessors, settings.limits),
         session_idle_limit=timedelta(minutes=settings.session_idle_minutes),
-        intake_turns=CapacityLimiter(PICTURES_AT_ONCE_ON_GPU if settings.device == "cuda" else PICTURES_AT_ONCE),
+        intake_turns=CapacityLimiter(ASSESSED_AT_ONCE),
         slide_turns=CapacityLimiter(PICTURES_AT_ONCE),
         drawing_turns=CapacityLimiter(PICTURES_AT_ONCE),
         provider=provider_in(settings),

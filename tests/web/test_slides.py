@@ -292,21 +292,21 @@ def test_an_interrupted_scan_goes_on_where_it_was_unless_the_model_changed(
     case = hospital.upload(pyramid(stained((10 * TILE, 8 * TILE), PINK)), specimen=COLON).json()
     tile, read = Scan.tile, []
 
-    def stop_once(scan, number):
-        read.append(number)
-        if len(read) == 40:
+    def stop_midway(scan, number):
+        if number >= 40:
             raise Interrupted
         return tile(scan, number)
 
-    monkeypatch.setattr(Scan, "tile", stop_once)
+    monkeypatch.setattr(Scan, "tile", stop_midway)
     worker = worker_for(Settings(), store, assessors)
     assert [worker.run_next(scanning.PREPARE), worker.run_next(scanning.SCAN)] == [True, True]
     assert hospital.case(case)["assessment"]["progress"] == 32 / 80
     if new_model:
         write_colon_bundle(tmp_path / COLON, licence="Another")
         monkeypatch.setitem(assessors, COLON, load_assessor(tmp_path, COLON, device="cpu"))
+    monkeypatch.setattr(Scan, "tile", lambda scan, number: read.append(number) or tile(scan, number))
     work()
-    assert read[40:] == list(range(0 if new_model else 32, 80))
+    assert sorted(read) == list(range(0 if new_model else 32, 80))
     assert hospital.case(case)["assessment"]["slide"]["scored_tiles"] == 80
 
 
