@@ -41,7 +41,9 @@ def fill(assessors, monkeypatch):
             ids, fresh = [] if number else [DRAWN], uuid.uuid4
             patch.setattr(uuid, "uuid4", lambda ids=ids, fresh=fresh: ids.pop() if ids else fresh())
             intake = Intake(store, assessors, settings.limits)
-            case = intake.create_case(doctor, picture, CaseDetails(patient_ref=patient_ref), ImageDetails())
+            case = intake.create_case(
+                doctor, picture, CaseDetails(patient_ref=patient_ref), ImageDetails(), lambda *_: None
+            )
         diagnosis, basis = ["nevus", "melanoma"][number % 2], "histopathology" if number else "clinical"
         with store.database.write() as db:
             sign(db, doctor, case.id, NewReview(diagnosis=diagnosis, basis=basis))
