@@ -4,14 +4,14 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
 from threading import Lock
 from typing import Any, ClassVar
 
 import sqlalchemy
 from sqlalchemy import Connection, DateTime, Dialect, MetaData, TypeDecorator, event, exc, text
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
 from app.errors import CommitInDoubtError, InvalidInputError, SetupError, UnavailableError
 from app.resources import resource_folder
@@ -94,6 +94,7 @@ class Database:
             event.listen(self.engine, "connect", _set_up_sqlite)
         event.listen(self.engine, "begin", _begin_sqlite if self.is_sqlite else _begin_postgresql)
         self._writer = self.engine.execution_options(writes=True)
+        self.writing = sessionmaker(self._writer, expire_on_commit=False)
         # This process's writers wait here, where they hold no connection.
         self._turn = Lock()
         self.revision: str | None = None
@@ -110,13 +111,23 @@ class Database:
         if not self._turn.acquire(timeout=WRITE_WAIT_SECONDS):
             raise UnavailableError(OUTAGE)
         try:
-            with _failures_reported(), Session(self._writer, expire_on_commit=False) as session:
+            with _failures_reported(), self.writing() as session:
                 yield session
                 session.flush()
                 with _failures_reported(CommitInDoubtError):
                     session.commit()
         finally:
             self._turn.release()
+
+    def purge(self) -> bool:
+        """Clears what deleted rows have left behind. False if a long read is in the way."""
+        with _failures_reported(), closing(self.engine.raw_connection()) as pooled:
+            connection: Any = pooled.driver_connection
+            pooled.detach()
+            try:
+                return _purge_sqlite(connection) if self.is_sqlite else _purge_postgresql(connection)
+            except self.engine.dialect.loaded_dbapi.OperationalError as error:
+                raise UnavailableError(OUTAGE) from error
 
     def migrate(self, to: str = "head") -> None:
         from alembic import command, config, script
@@ -186,6 +197,27 @@ def _failures_reported(outage: type[UnavailableError] = UnavailableError) -> Ite
         raise outage(OUTAGE) from error
     except exc.DataError as error:
         raise InvalidInputError("A number is too large, or a text holds a control character.") from error
+
+
+def _purge_sqlite(connection: sqlite3.Connection) -> bool:
+    def empty_the_log() -> bool:
+        is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not is_busy
+
+    # Writers wait while this does.
+    connection.execute("PRAGMA busy_timeout=3000")
+    if not empty_the_log():
+        return False
+    # `secure_delete` misses the copies that a row leaves behind when it moves between pages.
+    connection.execute("VACUUM")
+    return empty_the_log()
+
+
+def _purge_postgresql(connection: Any) -> bool:
+    connection.autocommit = True
+    # The planner's statistics quote rows too.
+    connection.execute(f"VACUUM (ANALYZE) {', '.join(sorted(Table.metadata.tables.keys() - {'audit_events'}))}")
+    return True
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -41,7 +41,7 @@ class Storage:
 
     def put(self, name: str, content: bytes | BinaryIO) -> None:
         """Durable on return. An open file is streamed."""
-        with _outages_reported():
+        with outages_reported():
             self._store.put(name, content, chunk_size=CHUNK_BYTES, max_concurrency=2)
             if self.folder:
                 sync_to_disk(self.folder / name, up_to=self.folder)
@@ -68,31 +68,40 @@ class Storage:
             yield
         except InvalidInputError:
             if self.folder:
-                with _outages_reported(), (self.folder / name).open("rb") as file:
+                with outages_reported(), (self.folder / name).open("rb") as file:
                     file.read(1)
             raise
 
     def delete(self, name: str) -> None:
         """This host's copy too. A file that is not there is no error."""
-        with _outages_reported(), suppress(FileNotFoundError):
-            self._copy_of(name).unlink(missing_ok=True)
+        with outages_reported(), suppress(FileNotFoundError):
+            self.copy_of(name).unlink(missing_ok=True)
             self._store.delete(name)
+
+    def erase(self, name: str) -> None:
+        """Also what a kill left of it, and for good even if the power fails."""
+        self.delete(name)
+        if self.folder and (path := self.folder / name).parent.exists():
+            with outages_reported():
+                for half in path.parent.glob(f"{path.name}#*"):
+                    half.unlink(missing_ok=True)
+                sync_to_disk(path.parent, up_to=path.parent)
 
     def listing(self, prefix: str | None = None) -> Iterator[tuple[str, datetime]]:
         """Each file's name, and when it was written."""
-        with _outages_reported():
+        with outages_reported():
             for page in self._store.list(prefix):
                 yield from ((file["path"], file["last_modified"]) for file in page)
 
     def has(self, name: str) -> bool:
-        with _outages_reported(), suppress(FileNotFoundError):
+        with outages_reported(), suppress(FileNotFoundError):
             return bool(self._store.head(name))
         return False
 
     def sha256(self, name: str, copy: BinaryIO | None = None) -> str | None:
         """Of the stored file, not of this host's copy; None if there is none. `copy` is given what is read."""
         digest = hashlib.sha256()
-        with _outages_reported(), suppress(FileNotFoundError):
+        with outages_reported(), suppress(FileNotFoundError):
             for piece in self._store.get(name).stream(CHUNK_BYTES):
                 digest.update(piece)
                 if copy:
@@ -106,21 +115,21 @@ class Storage:
         return [path for path in found if path.stat().st_mtime < before.timestamp()]
 
     def read(self, name: str) -> bytes:
-        with _outages_reported():
+        with outages_reported():
             return bytes(self._store.get(name).bytes())
 
     def stream(self, name: str) -> tuple[int, Iterator[memoryview]]:
         """The file's length, and its content in pieces."""
-        with _outages_reported():
+        with outages_reported():
             found = self._store.get(name)
             return found.meta["size"], map(memoryview, found.stream(CHUNK_BYTES))
 
     def local_path(self, name: str) -> Path:
         """For libraries that read only from a disk. A remote store's file is copied to this host while in use."""
-        with _outages_reported():
+        with outages_reported():
             if self.folder:
                 return (self.folder / name).resolve(strict=True)
-            copy = self._copy_of(name)
+            copy = self.copy_of(name)
             try:
                 os.utime(copy)
             except FileNotFoundError:
@@ -138,7 +147,7 @@ class Storage:
         """Named, so that what a killed job left behind goes when that job runs again."""
         folder = self.scratch / name
         try:
-            with _outages_reported():
+            with outages_reported():
                 folder.mkdir(exist_ok=True)
                 yield folder
         finally:
@@ -159,7 +168,7 @@ class Storage:
                     if self._tidied_at - path.stat().st_mtime > SCRATCH_KEPT.total_seconds():
                         path.unlink()
 
-    def _copy_of(self, name: str) -> Path:
+    def copy_of(self, name: str) -> Path:
         return self.scratch / "copies" / name
 
 
@@ -203,7 +212,7 @@ def sync_to_disk(path: Path, *, up_to: Path) -> None:
 
 
 @contextmanager
-def _outages_reported() -> Iterator[None]:
+def outages_reported() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:

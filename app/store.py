@@ -8,6 +8,7 @@ from typing import Self
 
 from sqlalchemy import URL
 
+from app.audit.changes import watch
 from app.db import Database
 from app.errors import SetupError
 from app.settings import Settings
@@ -22,11 +23,16 @@ class Store:
     database: Database
     files: Storage
 
+    @property
+    def data_dir(self) -> Path:
+        return self.files.scratch.parent
+
     @classmethod
     def open(cls, settings: Settings) -> Self:
         """Creates or migrates whatever needs it, so that every command works on an empty folder."""
         database = connect(settings)
         database.migrate()
+        watch(database)
         url = settings.storage_url or (settings.data_dir / "files").as_uri()
         return cls(database, Storage(url, scratch=settings.data_dir / "scratch"))
 

@@ -12,6 +12,8 @@ from app.accounts.roles import Caller
 from app.accounts.service import find_account, login_of
 from app.accounts.tables import BrowserSession, SignInAttempt
 from app.accounts.tokens import find_secret, hashed, new_token
+from app.audit.activity import Action
+from app.audit.recording import Entry, record_now
 from app.db import Database, now
 from app.errors import NotSignedInError, ThrottledError
 
@@ -33,6 +35,7 @@ def sign_in(database: Database, *, name: str, password: str, address: str) -> st
         _count_attempt(db, login_hash, address)
         account = find_account(db, name)
     if not is_right(password, account.password_hash if account else None) or account is None or account.disabled:
+        record_now(database, Entry(Action.SIGN_IN_FAILED, account_id=account.id if account else None))
         raise NotSignedInError("The name or the password is wrong.")
     with database.write() as db:
         db.execute(delete(SignInAttempt).filter_by(login_hash=login_hash, address=address))

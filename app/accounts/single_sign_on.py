@@ -11,6 +11,8 @@ from app.accounts.roles import Role
 from app.accounts.service import LONGEST_NAME, create_account, find_account
 from app.accounts.sessions import start_session
 from app.accounts.tables import Account, BrowserSession
+from app.audit.activity import Action
+from app.audit.recording import Entry, record
 from app.db import Database
 from app.errors import ForbiddenError
 from app.settings import Settings
@@ -44,14 +46,15 @@ def sign_in(database: Database, person: Person) -> str:
     """Returns the new session's token. A name never leads to an existing account, which may be someone else's."""
     with database.write() as db:
         account = db.scalar(select(Account).filter_by(issuer=person.issuer, subject=person.subject))
-        if person.role:
+        if person.role and not (account and account.disabled):
             account = account or _new_account(db, person, person.role)
-            if account.disabled:
-                raise ForbiddenError("Your account has been disabled by an admin of LesionLens.")
             account.role = person.role
             return start_session(db, account.id)
         if account:
             db.execute(delete(BrowserSession).filter_by(account_id=account.id))
+        record(db, [Entry(Action.SIGN_IN_FAILED, account_id=account.id if account else None)])
+    if person.role:
+        raise ForbiddenError("Your account has been disabled by an admin of LesionLens.")
     raise ForbiddenError("You are in no group that may use LesionLens. Ask whoever manages your sign-in.")
 
 

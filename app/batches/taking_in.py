@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
+from app.audit.activity import Activity, acting
 from app.batches.schemas import Entry, FileState, OldDiagnosis
 from app.batches.tables import BatchFile
 from app.cases.intake import Intake
@@ -30,7 +31,8 @@ class Importer:
             return
         if file.state == FileState.PENDING:
             try:
-                self._make_case(file)
+                with acting(Activity(f"job {TAKE_IN}", account_id=file.batch.owner_id)):
+                    self._make_case(file)
             except InvalidInputError as error:
                 with run.holding() as (db, _):
                     _fail(db.get_one(BatchFile, file.id), error.code, str(error))

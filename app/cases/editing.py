@@ -18,10 +18,14 @@ from app.patients.service import ensure_lesion, ensure_patient
 from app.patients.tables import Patient
 
 
+def patient_label(patient: Patient) -> str:
+    return f"{patient.reference} ({patient.issuer})"
+
+
 def _as_recorded(case: Case) -> dict[str, str | None]:
     patient = case.patient
     values = {name: getattr(case, name) for name in (*Findings.model_fields, "patient_name", "birth_date")} | {
-        "patient": patient and f"{patient.reference} ({patient.issuer})",
+        "patient": patient and patient_label(patient),
         "name_on_record": patient and patient.name,
         "birth_date_on_record": patient and patient.birth_date,
         "lesion": case.lesion and case.lesion.reference,

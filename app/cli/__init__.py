@@ -1,11 +1,14 @@
 """The `lesionlens` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import getpass
+import os
 import sys
 from typing import Annotated
 
 import typer
 
-from app.cli import accounts, datasets, models, operating, predicting, retraining, training
+from app.audit.activity import Activity, acting
+from app.cli import accounts, datasets, erasing, models, operating, predicting, retraining, training
 from app.errors import LesionLensError
 
 cli = typer.Typer(
@@ -15,6 +18,16 @@ cli = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+@cli.callback()
+def _audited(context: typer.Context) -> None:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run as a user who has no name.
+        user = f"uid {os.getuid()}"
+    context.with_resource(acting(Activity(f"lesionlens {context.invoked_subcommand}", os_user=user)))
 
 
 @cli.command()
@@ -41,6 +54,7 @@ cli.command()(training.experiments)
 cli.command()(retraining.retrain)
 cli.add_typer(models.models, name="models")
 cli.add_typer(datasets.data, name="data")
+cli.add_typer(erasing.erase, name="erase")
 cli.add_typer(accounts.keys, name="keys")
 cli.add_typer(accounts.users, name="users")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.audit.activity import Action
 from app.errors import BackupError, ConflictError, UnavailableError
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _clinic() -> Iterator[tuple["Settings", "Store"]]:
+def open_clinic() -> Iterator[tuple["Settings", "Store"]]:
     from app.logs import cause_of
     from app.settings import read_settings
     from app.store import Store
@@ -34,16 +35,17 @@ def worker() -> None:
     import signal
     import time
 
+    from app.erasure.sweeping import sweeping
     from app.logs import log_as_json
     from app.operations.checks import active_assessors, check_files, places_of
     from app.worker import worker_for
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with _clinic() as (settings, store):
+    with open_clinic() as (settings, store):
         log_as_json(settings.log_level)
         check_files(store)
         store.files.hold_temporary_files()
-        with worker_for(settings, store, active_assessors(settings, store)).running():
+        with sweeping(store), worker_for(settings, store, active_assessors(settings, store)).running():
             print(f"LesionLens is working on the jobs in {places_of(settings, store)}", flush=True)
             while True:
                 time.sleep(1)
@@ -53,7 +55,7 @@ def doctor(models: Annotated[bool, typer.Option(help="Load and run the active mo
     """Try the database, the file store and the models, and name the device that is really in use."""
     from app.operations import checks
 
-    with _clinic() as (settings, store):
+    with open_clinic() as (settings, store):
         for examine in [checks.examine_store, checks.examine_models] if models else [checks.examine_store]:
             for line in examine(settings, store):
                 print(line, flush=True)
@@ -61,9 +63,15 @@ def doctor(models: Annotated[bool, typer.Option(help="Load and run the active mo
 
 def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
     """Copy the database, the files and the registered models, while the server runs."""
+    from app.audit.recording import Entry, record_now
     from app.operations.backups import back_up
 
-    with _clinic() as (_, store):
+    with open_clinic() as (_, store):
+        try:
+            record_now(store.database, Entry(Action.EXPORTED, subject="backup"))
+        except UnavailableError:
+            # A full disk must not stand in the way of saving what is on it.
+            print("The audit trail cannot be written, so it will not show this backup.", file=sys.stderr)
         contents = back_up(store, folder)
     print(f"{folder} holds {contents}.")
     _fail_on(contents.faults, "The backup is complete, but the clinic itself is not whole.")
@@ -71,10 +79,12 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")
 
 def restore(folder: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
     """Fill an empty database and its file store, of any kind, from a backup."""
+    from app.audit.recording import Entry, record_now
     from app.operations import backups
 
-    with _clinic() as (_, store):
+    with open_clinic() as (_, store):
         contents = backups.restore(store, folder)
+        record_now(store.database, Entry(Action.RESTORED, subject="backup"))
     print(f"Restored {contents}.")
     _fail_on(contents.faults, "The clinic was not whole when it was backed up.")
 
@@ -93,7 +103,7 @@ def verify(
         contents = verified(folder)
         print(f"The backup is whole: {contents}.")
         return _fail_on(contents.faults, "The clinic was not whole when it was backed up.")
-    with _clinic() as (_, store):
+    with open_clinic() as (_, store):
         _fail_on(faults_in(store, store.files.sha256), "The clinic is not whole.")
         print("The clinic is whole.")
         if count := strays_in(store, remove=remove_strays):

@@ -10,6 +10,8 @@ from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller, Role
+from app.audit.activity import Action
+from app.audit.recording import Entry, record_now
 from app.cases.schemas import SIGNED_STATES
 from app.cases.tables import Case, Correction
 from app.deliveries.tables import ArchivedObject, Delivery, Destination
@@ -39,6 +41,8 @@ def forward(store: Store, own_title: str, delivery: Delivery) -> str:
     stale = [held[each] for each in sorted(held.keys() - {each.SOPInstanceUID for each in current})]
     results = [] if objection else current
     notes = notes_withdrawing([Dataset.from_json(each.header) for each in stale])
+    if results or notes:
+        record_now(store.database, Entry(Action.EXPORTED, case_id, case.patient_id, "destination", archive.id))
     # Results first, so that an archive which takes no notes still gets the amendment.
     for each in _sending(own_title, archive, results):
         if each.SOPInstanceUID not in held:

@@ -9,6 +9,7 @@ from threading import Event, Thread
 
 from sqlalchemy.orm import Session
 
+from app.audit.activity import Activity, acting
 from app.db import Database, now
 from app.errors import InvalidInputError, LesionLensError, UnavailableError
 from app.jobs.queue import Interrupted, Run, take
@@ -63,7 +64,7 @@ class Worker:
         if job is None:
             return False
         run = Run(self._database, job, self._stopping)
-        with suppress(Interrupted), self._renewing(run):
+        with suppress(Interrupted), self._renewing(run), acting(Activity(f"job {kind}")):
             self._attempt(run, self._handlers[kind])
         return True
 

@@ -8,6 +8,7 @@ import sqlalchemy
 from sqlalchemy import JSON, Connection, null, select
 
 from app.accounts.tables import SetupLink, SignInAttempt
+from app.audit.tables import AuditEvent
 from app.db import Database, Table
 from app.errors import BackupError, ConflictError
 from app.resources import PACKAGE
@@ -32,8 +33,9 @@ def lasting_tables(connection: Connection) -> list[sqlalchemy.Table]:
 
 
 def check_empty(connection: Connection) -> None:
+    """But for its audit trail, which nobody can empty, and to which a failed sign-in adds."""
     for table in lasting_tables(connection):
-        if connection.execute(select(1).select_from(table).limit(1)).first():
+        if table is not AuditEvent.__table__ and connection.execute(select(1).select_from(table).limit(1)).first():
             raise ConflictError(f"The database holds {table.name} already. Restore into an empty one.")
 
 

@@ -11,6 +11,7 @@ from fastapi.staticfiles import StaticFiles
 
 from app.accounts.single_sign_on import provider_in
 from app.cases.intake import Intake
+from app.erasure.sweeping import sweeping
 from app.inference.assessor import Assessors
 from app.parallel import CORES
 from app.registry.service import Registry
@@ -20,6 +21,7 @@ from app.settings import Settings
 from app.store import Store
 from app.web import api, pages, problems
 from app.web.admission import Admission
+from app.web.auditing import Auditing, name_activity
 from app.web.context import Services
 from app.web.forms import check_form
 from app.web.gate import Gate
@@ -55,7 +57,7 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
 
     @asynccontextmanager
     async def working(_: FastAPI) -> AsyncIterator[None]:
-        with worker_for(settings, store, assessors).running() if settings.run_jobs else nullcontext():
+        with sweeping(store), worker_for(settings, store, assessors).running() if settings.run_jobs else nullcontext():
             yield
 
     app = FastAPI(
@@ -66,10 +68,11 @@ def create_app(settings: Settings, installed: Assessors) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},
-        dependencies=[Depends(check_form)],
+        dependencies=[Depends(name_activity), Depends(check_form)],
         exception_handlers=problems.HANDLERS,
     )
     app.state.services = services
+    app.add_middleware(Auditing, database=store.database)
     app.add_middleware(Gate, services=services)
     app.state.metrics = Metrics(store)
     app.add_middleware(Admission, settings=settings, metrics=app.state.metrics)

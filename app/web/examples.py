@@ -29,6 +29,7 @@ WHOLE: dict[str, Any] = {
     "NewArchive": {"host": "pacs.example", "port": 104, "ae_title": "PACS", "patient_issuer": "clinic"},
     "NewAccount": {"name": "records", "role": "integration"},
     "AccountChanges": {"all_cases": True, "patient_issuer": "clinic"},
+    "Confirmation": {"confirm": "12345"},
     "KeyLife": {"days": 365},
     "Assessment": {
         "id": ID,
@@ -63,6 +64,7 @@ FIELDS: dict[str, Any] = {
     "issuer": "clinic",
     "key": "llk_...",
     "media_type": "image/jpeg",
+    "models": ["dermoscopy-1a2b3c4d"],
     "queues": {"suspicious": {"count": 1, "oldest": MOMENT}},
     "reason": "Sent by mistake",
     "reference": "12345",
@@ -73,6 +75,7 @@ FIELDS: dict[str, Any] = {
     "stands": True,
     "study_uid": "2.25.1001",
     "triage": "suspicious",
+    "way": "GET /cases/{case_id}",
     "width": 4000,
 }
 # And failing that, by format or type.

@@ -32,7 +32,7 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
 
         Listener(app.state.services.intake).start(settings.dicom_ae_title, settings.dicom_host, settings.dicom_port)
     token = None
-    # On a full disk, cases can still be read.
+    # On a full disk it starts all the same, and heals once there is room.
     with suppress(UnavailableError), app.state.services.database.write() as db:
         token = issue_setup_token(db)
     shown_host = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host

@@ -12,6 +12,7 @@ from app.web.api import (
     oversight,
     patients,
     pictures,
+    privacy,
     reviews,
     slides,
     worklist,
@@ -33,6 +34,7 @@ ROUTERS = [
         oversight,
         deliveries,
         accounts,
+        privacy,
         health,
     )
 ]

@@ -1,0 +1,1 @@
+"""Who viewed, changed, exported or erased what."""

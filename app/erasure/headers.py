@@ -1,0 +1,42 @@
+"""Takes an erased patient out of the header of a DICOM original that has turned out to be someone else's."""
+
+import shutil
+import tempfile
+import uuid
+
+from sqlalchemy import update
+
+from app.cases.idempotency import sha256_of
+from app.cases.tables import CaseImage
+from app.storage import outages_reported
+from app.store import Store
+
+# The patient, and their visit.
+GROUPS = (0x0010, 0x0038)
+
+
+def blank_header(store: Store, image_id: uuid.UUID) -> None:
+    """The pixels stay as they are. Safe to repeat, which mends a kill between the file and its checksum."""
+    import pydicom
+
+    with store.database.read() as db:
+        image = db.get(CaseImage, image_id)
+    if image is None:
+        return
+    with (
+        outages_reported(),
+        store.files.local_path(image.file_name).open("rb") as original,
+        tempfile.TemporaryFile(dir=store.files.scratch) as blanked,
+    ):
+        # A slide's pixels are passed through, since they may not fit in memory.
+        header = pydicom.dcmread(original, stop_before_pixels=image.is_slide)
+        for element in header.iterall():
+            if element.tag.group in GROUPS or element.keyword == "AccessionNumber":
+                element.clear()
+        header.save_as(blanked)
+        if image.is_slide:
+            shutil.copyfileobj(original, blanked)
+        sha256 = sha256_of(blanked)
+        store.files.put(image.file_name, blanked)
+    with store.database.write() as db:
+        db.execute(update(CaseImage).filter_by(id=image_id).values(sha256=sha256))
