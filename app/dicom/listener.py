@@ -2,6 +2,7 @@
 
 import io
 import logging
+import time
 from threading import BoundedSemaphore
 
 from pydicom import Dataset, uid
@@ -11,6 +12,7 @@ from pynetdicom.transport import ThreadedAssociationServer
 
 from app.accounts.roles import Caller
 from app.accounts.service import find_dicom_sender
+from app.audit.activity import Activity, acting
 from app.cases.intake import Intake
 from app.dicom.receiving import Outcome, Status, receive
 from app.dicom.source import PHOTOGRAPHS
@@ -33,6 +35,16 @@ SYNTAXES = [
 MOST_SENDERS, PICTURES_AT_ONCE = 10, 2
 # Result, source and reason: PS3.8, table 9-21.
 UNKNOWN_CALLER, TRY_LATER = (1, 1, 3), (2, 3, 1)
+
+
+def drain(server: ThreadedAssociationServer, seconds: float) -> None:
+    """Takes no new sender, and gives those that are connected time to finish."""
+    deadline = time.monotonic() + seconds
+    server.shutdown()
+    for association in server.active_associations:
+        association.join(max(0, deadline - time.monotonic()))
+    for association in server.active_associations:
+        association.abort()
 
 
 class Listener:
@@ -88,7 +100,8 @@ class Listener:
         answer = Dataset()
         answer.Status = int(outcome.status)
         if outcome.cause:
-            logger.warning("A DICOM instance from %r was refused. %s", title, outcome.cause)
+            # The cause may quote the header, so only the sender gets it.
+            logger.warning("A DICOM instance from %r was refused: %s.", title, outcome.status.name)
             answer.ErrorComment = long_string(outcome.cause.encode("ascii", "replace").decode())
         return answer
 
@@ -97,5 +110,5 @@ class Listener:
         caller = self._sender(title)
         if caller is None:
             return Outcome(status=Status.NOT_AUTHORISED, cause="No enabled account has this AE title.")
-        with self._turns:
+        with self._turns, acting(Activity("C-STORE", account_id=caller.id)):
             return receive(self._intake, caller, io.BytesIO(event.encoded_dataset()))

@@ -14,12 +14,14 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import URL
+from sqlalchemy import URL, update
 
+from app.batches.schemas import FileState
+from app.batches.tables import BatchFile
 from app.db import Database, now
 from app.errors import BackupError, ConflictError
 from app.operations.rows import check_empty, copy_rows
-from app.operations.verifying import faults_in
+from app.operations.verifying import PICTURE_FOLDERS, faults_in, picture_names, waiting_files
 from app.progress import with_progress
 from app.storage import Storage, sync_to_disk
 from app.store import Store
@@ -57,7 +59,13 @@ def back_up(store: Store, folder: Path) -> Contents:
     with _opened(folder / DATABASE) as copy:
         made_at, rows = now(), copy_rows(store.database, copy)
         _copy_new_files(store.files, folder / FILES, files)
-        faults = faults_in(Store(copy, Storage(str(folder / FILES), scratch=store.files.scratch)), files.get)
+        backup = Store(copy, Storage(str(folder / FILES), scratch=store.files.scratch))
+        _catch_up_with_batches(store, backup, folder / FILES, files)
+        # No erasure could find a picture that has no row, and its patient may have been erased meanwhile.
+        for name in {name for name in files if name.startswith(PICTURE_FOLDERS)} - picture_names(backup):
+            backup.files.erase(name)
+            del files[name]
+        faults = faults_in(backup, files.get)
     contents = Contents(
         release=version("lesionlens"),
         made_at=made_at,
@@ -121,15 +129,35 @@ def _opened(path: Path) -> Iterator[Database]:
 
 def _copy_new_files(source: Storage, folder: Path, copied: dict[str, str]) -> None:
     for name in with_progress([name for name, _ in source.listing() if name not in copied], "Copying the files"):
-        path = _within(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            sha256 = source.sha256(name, copy=file)
-        if sha256:
-            sync_to_disk(path, up_to=folder)
-            copied[name] = sha256
-        else:
-            path.unlink()
+        _copy_file(source, name, folder, name, copied)
+
+
+def _copy_file(source: Storage, source_name: str, folder: Path, name: str, copied: dict[str, str]) -> None:
+    path = _within(folder, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        sha256 = source.sha256(source_name, copy=file)
+    if sha256:
+        sync_to_disk(path, up_to=folder)
+        copied[name] = sha256
+    else:
+        path.unlink()
+
+
+def _catch_up_with_batches(clinic: Store, backup: Store, folder: Path, copied: dict[str, str]) -> None:
+    """A batch's file can come and go between the two passes. It is then a case's original, or it has failed."""
+    for name, waiting in waiting_files(backup).items():
+        if name in copied:
+            continue
+        with clinic.database.read() as db:
+            file = db.get(BatchFile, waiting.id)
+            original = file.case.images[0].file_name if file and file.case else None
+        if original:
+            _copy_file(clinic.files, original, folder, name, copied)
+        elif file and file.state == FileState.FAILED:
+            failure = {field: getattr(file, field) for field in ("state", "entry", "error_code", "error")}
+            with backup.database.write() as db:
+                db.execute(update(BatchFile).filter_by(id=file.id).values(failure))
 
 
 def _within(folder: Path, name: str) -> Path:

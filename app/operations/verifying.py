@@ -25,7 +25,7 @@ STRAY_AFTER = timedelta(days=1)
 
 class Needed(NamedTuple):
     name: str
-    # None for a derived file, of which no checksum is kept.
+    # None for a derived or a waiting file, of which no checksum is kept.
     sha256: str | None
     owner: str
 
@@ -42,6 +42,9 @@ def faults_in(store: Store, sha256_of: Callable[[str], str | None]) -> list[str]
             faults.append(f"models/{version}/{MANIFEST}, of model {version}, is missing or damaged.")
     for file in with_progress(needed, "Checking the files"):
         found = sha256_of(file.name)
+        # A batch's file goes once it has been taken in.
+        if found is None and file.name.startswith("batches/") and file.name not in waiting_files(store):
+            continue
         if found is None or file.sha256 not in (None, found):
             faults.append(f"{file.name}, of {file.owner}, is {'damaged' if found else 'missing'}.")
     return faults
@@ -51,15 +54,22 @@ def strays_in(store: Store, *, remove: bool) -> int:
     """Pictures whose upload was cut off before its row committed. None was acknowledged."""
     before = now() - STRAY_AFTER
     old = {name for folder in PICTURE_FOLDERS for name, written in store.files.listing(folder) if written < before}
-    with store.database.read() as db:
-        old -= {file.file_name for file in db.scalars(select(BatchFile).filter_by(state=FileState.PENDING))}
-    strays, half_written = old - {file.name for file in _pictures(store)}, store.files.half_written(before)
+    strays, half_written = old - picture_names(store), store.files.half_written(before)
     if remove:
         for name in strays:
             store.files.delete(name)
         for path in half_written:
             path.unlink()
     return len(strays) + len(half_written)
+
+
+def picture_names(store: Store) -> set[str]:
+    return {file.name for file in _pictures(store)}
+
+
+def waiting_files(store: Store) -> dict[str, BatchFile]:
+    with store.database.read() as db:
+        return {file.file_name: file for file in db.scalars(select(BatchFile).filter_by(state=FileState.PENDING))}
 
 
 def _database_faults(store: Store) -> Iterator[str]:
@@ -75,6 +85,7 @@ def _database_faults(store: Store) -> Iterator[str]:
 
 
 def _pictures(store: Store) -> Iterator[Needed]:
+    yield from (Needed(name, None, f"batch {file.batch_id}") for name, file in waiting_files(store).items())
     with store.database.read() as db:
         for image in db.scalars(select(CaseImage).options(lazyload("*")).execution_options(yield_per=1000)):
             owner = f"case {image.case_id}"

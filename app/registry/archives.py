@@ -8,10 +8,12 @@ from zipfile import BadZipFile, ZipFile
 
 from pydantic import TypeAdapter, ValidationError
 
+from app.audit.activity import Action
+from app.audit.recording import Entry, record
 from app.errors import BundleError, ConflictError, TooLargeError
 from app.inference.bundle import MANIFEST, Bundle
 from app.inference.runtime import Device
-from app.registry.service import Lineage, Registry, contents_of, lineage_of, try_out
+from app.registry.service import Lineage, Registry, contents_of, find_model, lineage_of, try_out
 from app.registry.tables import Origin
 
 # The random ids of the patients that it was made from, so that none of them is taken for held out.
@@ -26,8 +28,9 @@ def export_bundle(registry: Registry, version: str, path: Path) -> None:
     if path.exists():
         raise ConflictError(f"{path} exists already.")
     contents = contents_of(registry.bundle(version))
-    with registry.store.database.read() as db:
-        contents[LINEAGE] = _lineage.dump_json(lineage_of(db, version))
+    with registry.store.database.write() as db:
+        contents[LINEAGE], model = _lineage.dump_json(lineage_of(db, version)), find_model(db, version)
+        record(db, [Entry(Action.EXPORTED, subject="model", subject_id=model.id if model else None)])
     with ZipFile(path, "x") as archive:
         for name, content in contents.items():
             archive.writestr(name, content)

@@ -1,9 +1,12 @@
 """Starts the service."""
 
+import asyncio
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import uvicorn
 
@@ -27,10 +30,12 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     app.state.services.store.files.hold_temporary_files()
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)
+    drains: list[Callable[[], None]] = []
     if settings.dicom_port:
-        from app.dicom.listener import Listener
+        from app.dicom.listener import Listener, drain
 
-        Listener(app.state.services.intake).start(settings.dicom_ae_title, settings.dicom_host, settings.dicom_port)
+        place = (settings.dicom_ae_title, settings.dicom_host, settings.dicom_port)
+        drains.append(partial(drain, Listener(app.state.services.intake).start(*place), DRAIN_SECONDS))
     token = None
     # On a full disk it starts all the same, and heals once there is room.
     with suppress(UnavailableError), app.state.services.database.write() as db:
@@ -45,7 +50,18 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     config = uvicorn.Config(
         app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=DRAIN_SECONDS
     )
-    uvicorn.Server(config).run([listener])
+    _Server(config, drains).run([listener])
+
+
+class _Server(uvicorn.Server):
+    """Drains the other ways in alongside HTTP."""
+
+    def __init__(self, config: uvicorn.Config, drains: list[Callable[[], None]]) -> None:
+        super().__init__(config)
+        self._drains = drains
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.gather(super().shutdown(sockets), *map(asyncio.to_thread, self._drains))
 
 
 def _listen(host: str, port: int) -> socket.socket:

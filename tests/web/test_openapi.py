@@ -105,7 +105,11 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(app, admin, k
     checks, key = schemathesis.checks.CHECKS.get_by_names(CHECKS), {"Authorization": admin.headers["Authorization"]}
     routes = [each.ok() for each in schema.get_all_operations()]
     # What ends a case or a destination comes last.
-    routes.sort(key=lambda route: route.method == "delete" or route.path.endswith(("/void", "/cancellation", "/move")))
+    routes.sort(
+        key=lambda route: (
+            route.method == "delete" or route.path.endswith(("/void", "/cancellation", "/move", "/erasure"))
+        )
+    )
 
     def fuzz(route, url, mode):
         @settings(
