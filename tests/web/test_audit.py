@@ -51,7 +51,7 @@ def test_every_reply_that_shows_a_patient_is_recorded(routes, ids, admin, doctor
                 address(path, ids),
                 params={"state": "all"} if name in ("/cases", "~/worklist", "~/worklist.csv") else {},
             )
-            shows = any(word in reply.text for word in ("Private Person", "H26-0412", ids["case_id"]))
+            shows = any(word in reply.text for word in ("Private Person", ids["case_id"], ids["biopsy_id"]))
             rows = news()
             if reply.is_success and (shows or name.startswith("@")):
                 assert {(row.account_id, str(row.patient_id), row.way) for row in rows} == {

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import MetaData, create_engine, select, text
 
 from app import db as db_module
+from app.batches.taking_in import TAKE_IN
 from app.errors import BackupError, ConflictError
 from app.inference.assessor import load_assessor
 from app.inference.bundle import Bundle
@@ -23,6 +24,8 @@ from app.web.application import create_app
 from app.worker import worker_for
 from tests.histology import COLON, section, svs
 from tests.support import ROOT, lesionlens, saved, wait_for
+from tests.web.integrating import work
+from tests.web.test_batches import FILES, send
 
 REMAKE_CASES = """
 from alembic import op
@@ -209,3 +212,31 @@ def test_stored_cases_and_queued_jobs_are_whole_after_an_upgrade(
     assert (old.revision, upgraded.database.revision) == ("0002", "later")
     assert as_shown(same_key, clinic) == shown
     assert scanned_by(app, same_key, clinic[-1])["scored_tiles"] > 0
+
+
+def test_a_batch_that_comes_and_goes_during_a_backup_is_in_it(
+    app, hospital, store, tmp_path, monkeypatch, lenient_assessors
+):
+    copy_rows, batches = backups.copy_rows, []
+
+    def around_the_rows(source, target):
+        batches.append(send(hospital, files=FILES | {"notes.txt": b"Not a picture"}))
+        counts = copy_rows(source, target)
+        work(app, TAKE_IN)
+        return counts
+
+    with monkeypatch.context() as patch:
+        patch.setattr(backups, "copy_rows", around_the_rows)
+        contents = backups.back_up(store, tmp_path / "backup")
+    assert (contents.faults, contents.rows["cases"], len(contents.files)) == ([], 0, 2)
+    settings = Settings(data_dir=tmp_path / "restored", database_url=None, storage_url=None)
+    backups.restore(Store.open(settings), tmp_path / "backup")
+    work(restored := create_app(settings, lenient_assessors), TAKE_IN)
+    batch = type(hospital)(restored, headers=hospital.headers).call("GET", f"/batches/{batches[0]['id']}")
+    assert batch["counts"] == {"pending": 0, "stored": 2, "failed": 1}
+
+
+def test_a_waiting_file_that_is_missing_is_a_fault(hospital, store):
+    batch = send(hospital)
+    store.files.delete(name := next(store.files.listing())[0])
+    assert faults_in(store, store.files.sha256) == [f"{name}, of batch {batch['id']}, is missing."]
