@@ -209,8 +209,12 @@ def _purge_sqlite(connection: sqlite3.Connection) -> bool:
     if not empty_the_log():
         return False
     # `secure_delete` misses the copies that a row leaves behind when it moves between pages.
-    connection.execute("VACUUM")
-    return empty_the_log()
+    try:
+        connection.execute("VACUUM")
+    finally:
+        # One that has filled the disk must give it back.
+        is_empty = empty_the_log()
+    return is_empty
 
 
 def _purge_postgresql(connection: Any) -> bool:

@@ -51,7 +51,8 @@ def record_now(database: Database, *entries: Entry) -> None:
 
 def owners_of(db: Session, ids: Collection[uuid.UUID]) -> dict[uuid.UUID, Owner]:
     """For those ids that are a case's, a lesion's or a patient's."""
-    listed, found = list(ids), {}
+    listed = list(ids)
+    found: dict[uuid.UUID, Owner] = {}
     for first in range(0, len(listed), IDS_AT_ONCE):
         part = listed[first : first + IDS_AT_ONCE]
         query = union_all(

@@ -29,7 +29,8 @@ def blank_header(store: Store, image_id: uuid.UUID) -> None:
         tempfile.TemporaryFile(dir=store.files.scratch) as blanked,
     ):
         # A slide's pixels are passed through, since they may not fit in memory.
-        header = pydicom.dcmread(original, stop_before_pixels=image.is_slide)
+        header = pydicom.dcmread(original, stop_before_pixels=image.is_slide, force=True)
+        header.remove_private_tags()
         for element in header.iterall():
             if element.tag.group in GROUPS or element.keyword == "AccessionNumber":
                 element.clear()

@@ -40,9 +40,16 @@ def sweep(store: Store, *, last: datetime = EPOCH) -> None:
     due = select(Erasure).where(Erasure.finished_at.is_(None) | (Erasure.finished_at > last - WATCHED_FOR))
     with store.database.read() as db:
         erasures = db.scalars(due.order_by(Erasure.created_at.desc())).all()
+    failures = []
     for erasure in erasures:
         is_settled = erasure.finished_at and erasure.finished_at < now() - WATCHED_FOR
-        (_clear_this_host if is_settled else finish)(store, erasure)
+        try:
+            (_clear_this_host if is_settled else finish)(store, erasure)
+        except Exception as error:
+            # It must not hold up the others.
+            failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 @contextmanager

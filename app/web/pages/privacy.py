@@ -1,7 +1,7 @@
 """The admin's pages of the audit trail and of erasures."""
 
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
@@ -23,7 +23,7 @@ def audit(request: Request, asked: Annotated[AuditFilters, Query()], _: Admin, s
     with services.database.read() as db:
         people = {account.name: account.name for account in list_accounts(db)}
     query = urlencode(asked.model_dump(mode="json", exclude_defaults=True, exclude={"cursor"}))
-    form = {"asked": asked, "query": query, "people": people, "actions": Action}
+    form: dict[str, Any] = {"asked": asked, "query": query, "people": people, "actions": Action}
     try:
         return page(request, "audit.html", found=search(services.database, asked), error=None, **form)
     except NotFoundError as error:
