@@ -1,4 +1,5 @@
 import base64
+import io
 import os
 import subprocess
 import sys
@@ -25,7 +26,7 @@ from app.settings import Settings
 from app.store import Store
 from tests.clinic import command
 from tests.dicom_files import photograph, read
-from tests.histology import COLON, PINK, stained, svs
+from tests.histology import COLON, PINK, dicom_wsi, stained, svs
 from tests.peers.receivers import archive, receiver
 from tests.peers.stack import tool
 from tests.support import lesion, lesion_mask, saved, wait_for
@@ -191,3 +192,17 @@ def test_a_case_without_a_patient_is_erased_from_the_command_line(doctor, store)
         command("erase", "case", case["id"], "--confirm", other["id"][:8])
     assert "Erased 1 case(s)." in command("erase", "case", case["id"], "--confirm", case["id"][:8].upper())
     assert (traces_in(store), doctor.listed(state="all")) == ([], [other["id"]])
+
+
+def test_a_slide_that_was_moved_away_loses_the_name_and_keeps_its_pixels(app, doctor, admin, store):
+    sent = read(dicom_wsi(stained((512, 256), PINK)))
+    sent.PatientName = "Quixote^Dulcinea"
+    sent.private_block(0x0009, "Scanner", create=True).add_new(1, "LO", "Quixote")
+    sent.save_as(file := io.BytesIO())
+    slide = doctor.upload(file.getvalue(), specimen="skin_histology", **HERS).json()
+    doctor.call("POST", f"/cases/{slide['id']}/move", patient_ref="sancho", reason="Mislabelled")
+    admin.call("POST", f"/patients/{slide['patient_id']}/erasure", 201, confirm="quixote-1")
+    work(app, scanning.PREPARE)
+    assert (traces_in(store), faults_in(store, store.files.sha256)) == ([], [])
+    assert read(doctor.get(f"/api/v1/cases/{slide['id']}/original").content).PixelData == sent.PixelData
+    assert doctor.case(slide)["images"][0]["is_viewable"]
