@@ -30,12 +30,7 @@ def conclusion_of(dossier: Dossier) -> list[str]:
 def _opinions(dossier: Dossier) -> list[str]:
     if dossier.final:
         return [f"Diagnosis: {diagnosis_words(dossier)}"]
-    # A dispute or a new picture must not leave the model's word alone where a person has said melanoma.
-    return [
-        f"Opinion so far: {review.other_text or label_of(review.diagnosis, dossier.case.specimen)}"
-        for review in dossier.reviews
-        if review.stands
-    ]
+    return [f"{label}: {words}" for label, words in sections.opinion_lines(dossier)]
 
 
 def diagnosis_words(dossier: Dossier) -> str:

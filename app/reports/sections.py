@@ -7,6 +7,7 @@ from app.cases.schemas import CaseView, State
 from app.diagnoses import LESION, SPECIMEN_LABELS, Specimen, label_of
 from app.inference.assessment import Status, percent, triage_words
 from app.reports.dossier import Dossier
+from app.reviews.schemas import Basis, ReviewView
 
 Lines = Iterator[tuple[str, object]]
 CLASSES_LISTED = 3
@@ -62,9 +63,9 @@ def signed_lines(dossier: Dossier) -> Lines:
     review = dossier.final
     if review is None:
         yield "Diagnosis", "None has been signed."
+        yield from opinion_lines(dossier)
         return
-    label = label_of(review.diagnosis, dossier.case.specimen)
-    yield "Diagnosis", _joined(review.other_text or label, review.other_nature, review.subtype)
+    yield "Diagnosis", _diagnosis(review, dossier.case)
     yield "Breslow depth", review.breslow_mm is not None and f"{review.breslow_mm:g} mm"
     yield "Basis", review.basis.replace("_", "-")
     yield "Action", review.action
@@ -72,6 +73,18 @@ def signed_lines(dossier: Dossier) -> Lines:
     yield "Signed on", _local(review.created_at)
     yield "Amended", review.reason
     yield "Note", review.note
+
+
+def opinion_lines(dossier: Dossier) -> Lines:
+    """An unsigned case must not leave the model's word alone where a reader or a laboratory has said melanoma."""
+    for review in dossier.reviews:
+        if review.stands and dossier.case.state is not State.VOIDED:
+            basis = review.basis is Basis.HISTOPATHOLOGY and "by histopathology"
+            yield "Opinion so far", _joined(_diagnosis(review, dossier.case), basis)
+
+
+def _diagnosis(review: ReviewView, case: CaseView) -> str:
+    return _joined(review.other_text or label_of(review.diagnosis, case.specimen), review.other_nature, review.subtype)
 
 
 def model_lines(case: CaseView) -> Lines:

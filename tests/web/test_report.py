@@ -30,6 +30,18 @@ def test_the_report_is_preliminary_until_signed(doctor, colleague, triaged):
     assert "PRELIMINARY: readers disagree" in report(doctor, case)
 
 
+def test_a_melanoma_is_printed_though_the_case_is_not_signed(doctor, colleague, triaged):
+    disputed, unread = triaged("low"), triaged("low")
+    doctor.sign(disputed, "melanoma")
+    colleague.sign(disputed, "nevus")
+    assert "Opinion so far Melanoma Opinion so far Nevus" in " ".join(report(doctor, disputed).split())
+    doctor.call("POST", f"/cases/{unread['id']}/biopsies", 201, specimen_number="S-1")
+    doctor.call("POST", "/biopsies/results", specimen_number="S-1", diagnosis="melanoma")
+    assert "Melanoma, by histopathology" in report(doctor, unread)
+    doctor.call("POST", f"/cases/{disputed['id']}/void", reason="A test picture")
+    assert "Opinion so far" not in report(doctor, disputed)
+
+
 @pytest.mark.parametrize("name", ["Łódź Việt", "Δοκιμή", "Проверка", "اختبار", "测试 テスト 시험"])
 def test_a_name_prints_in_its_own_script(doctor, triaged, name, caplog):
     printed = unicodedata.normalize("NFKC", report(doctor, triaged("low", patient_name=name)))
