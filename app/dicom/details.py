@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 from pydicom import Dataset, uid
+from pydicom.sr.codedict import codes
 
 from app.cases.schemas import CaseDetails
 from app.diagnoses import Specimen
@@ -15,7 +16,7 @@ from app.typed_text import in_words
 MICROSCOPY = (uid.VLMicroscopicImageStorage, uid.VLWholeSlideMicroscopyImageStorage)
 BOWEL = re.compile(r"colon|rect(um|al)|sigmoid|ca?ecum|large (intestine|bowel)", re.IGNORECASE)
 UNITS_PER_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1}
-SIDES = {"L": "left", "R": "right"}
+SIDES = {"L": "left", "R": "right", codes.SCT.Left.value: "left", codes.SCT.Right.value: "right"}
 
 
 def details_in(header: Dataset) -> CaseDetails:
@@ -35,7 +36,7 @@ def details_in(header: Dataset) -> CaseDetails:
         "age": _age(header),
         "lesion_ref": bare(header, "TrackingID") or bare(header, "TrackingUID"),
         "site": site,
-        "side": SIDES.get(bare(header, "ImageLaterality") or bare(header, "Laterality")),
+        "side": _side(header),
         "accession": bare(header, "AccessionNumber"),
         "encounter_id": bare(header, "AdmissionID"),
     }
@@ -61,6 +62,17 @@ def _site(header: Dataset) -> str:
     ]
     named = (each.lower() for each in (*coded, bare(header, "BodyPartExamined")) if each)
     return ", ".join(dict.fromkeys(named))
+
+
+def _side(header: Dataset) -> str | None:
+    modifiers = (
+        bare(modifier, "CodeValue")
+        for name in ("PrimaryAnatomicStructure", "AnatomicRegion")
+        for item in header.get(f"{name}Sequence") or []
+        for modifier in item.get(f"{name}ModifierSequence") or []
+    )
+    stated = (bare(header, "ImageLaterality"), bare(header, "Laterality"), *modifiers)
+    return next((SIDES[each] for each in stated if each in SIDES), None)
 
 
 def _age(header: Dataset) -> float | None:

@@ -19,7 +19,7 @@ from app.cases.service import visible_to
 from app.cases.tables import Case, CaseImage
 from app.dicom.details import details_in
 from app.dicom.edition import MAKER
-from app.dicom.source import PHOTOGRAPHS, UID_SHAPE, bare
+from app.dicom.source import PHOTOGRAPHS, UID_SHAPE, bare, moment
 from app.errors import ConflictError, InvalidInputError, LesionLensError, UnavailableError
 from app.imaging.picture import read_picture
 from app.patients.service import default_issuer, find_patient
@@ -157,9 +157,10 @@ def _earlier(intake: Intake, file: BinaryIO, header: Dataset) -> uuid.UUID | Non
     if found is None:
         return None
     image, state = found
-    if image.sha256 == sha256_of(file) or _is_a_copy(intake, file, header, image):
+    is_voided = state == State.VOIDED
+    if image.sha256 == sha256_of(file) or _is_a_copy(intake, file, header, image, in_every_detail=is_voided):
         return image.case_id
-    if state != State.VOIDED:
+    if not is_voided:
         raise RefusalError(Status.DUPLICATE, "This UID is held with another picture or patient.")
     # The sender has corrected what was voided here.
     with intake.store.database.write() as db:
@@ -167,7 +168,7 @@ def _earlier(intake: Intake, file: BinaryIO, header: Dataset) -> uuid.UUID | Non
     return None
 
 
-def _is_a_copy(intake: Intake, file: BinaryIO, header: Dataset, image: CaseImage) -> bool:
+def _is_a_copy(intake: Intake, file: BinaryIO, header: Dataset, image: CaseImage, *, in_every_detail: bool) -> bool:
     """An archive rewrites the header of what it passes on, and may change its compression."""
 
     def small(source: BinaryIO) -> np.ndarray:
@@ -177,8 +178,14 @@ def _is_a_copy(intake: Intake, file: BinaryIO, header: Dataset, image: CaseImage
 
     with intake.store.files.local_path(image.file_name).open("rb") as original:
         first = _header(original)
-        if any(
-            bare(first, name) != bare(header, name) for name in ("PatientID", "StudyInstanceUID", "Rows", "Columns")
-        ):
+        if _contradict(first, header) or (in_every_detail and details_in(first) != details_in(header)):
             return False
         return image.is_slide or bool(np.abs(small(original) - small(file)).max() <= DECODING_NOISE)
+
+
+def _contradict(first: Dataset, second: Dataset) -> bool:
+    """An archive may fill in an issuer or a birth date. Another one means another patient."""
+    if any(bare(first, name) != bare(second, name) for name in ("PatientID", "StudyInstanceUID", "Rows", "Columns")):
+        return True
+    stated = ((bare(each, "IssuerOfPatientID"), moment(each, "PatientBirthDate")) for each in (first, second))
+    return any(one and other and one != other for one, other in zip(*stated, strict=True))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from dicomweb_client import DICOMwebClient
+from highdicom.sr import CodedConcept
 from pydicom import Dataset, encaps, uid
 from pynetdicom import AE
 
@@ -169,6 +170,24 @@ def test_a_known_uid_is_one_case_whoever_sends_it_but_never_swallows_another_pic
     assert (stow(hospital, corrected).status_code, cases(doctor)[0]["patient_ref"]) == (200, "P-2")
 
 
+@pytest.mark.parametrize(
+    ("correction", "status"),
+    [
+        ({"IssuerOfPatientID": "SOUTH"}, 409),
+        ({"PatientBirthDate": "20200101"}, 409),
+        ({"BodyPartExamined": "NAIL"}, 200),
+        ({"AccessionNumber": "A-78"}, 200),
+    ],
+)
+def test_a_corrected_instance_is_not_lost_in_the_voided_case(hospital, doctor, correction, status):
+    stow(hospital, original := photograph(IssuerOfPatientID="NORTH"))
+    assert stow(hospital, corrected := changed(original, **correction)).status_code == status
+    (wrong,) = cases(doctor)
+    doctor.call("POST", f"/cases/{wrong['id']}/void", reason="Wrong details")
+    assert (stow(hospital, changed(original, StudyDescription="Passed on")).status_code, cases(doctor)) == (200, [])
+    assert (stow(hospital, corrected).status_code, len(cases(doctor))) == (200, 1)
+
+
 def test_an_instance_that_comes_twice_at_once_is_one_case(hospital, lenient_assessors, monkeypatch):
     overlap_in_pairs(lenient_assessors, monkeypatch)
     with hospital, ThreadPoolExecutor(2) as pool:
@@ -186,6 +205,13 @@ def test_only_pictures_of_one_tracked_lesion_at_one_visit_share_a_case(hospital)
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
+def test_the_side_may_be_a_modifier_of_the_region(hospital):
+    region = CodedConcept("14975008", "SCT", "Forearm")
+    region.AnatomicRegionModifierSequence = [CodedConcept("7771000", "SCT", "Left")]
+    stow(hospital, photograph(AnatomicRegionSequence=[region]))
+    assert [(case["site"], case.get("side")) for case in cases(hospital)] == [("forearm", "left")]
+
+
 def test_a_faulty_detail_costs_only_that_detail(hospital):
     faulty = {"PatientBirthDate": "29990101", "PatientSex": "X", "PatientID": None, "TrackingID": "mole"}
     assert stow(hospital, photograph(PatientAge="018M", **faulty)).status_code == 200
