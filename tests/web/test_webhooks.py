@@ -54,6 +54,13 @@ def test_a_dispute_takes_a_signed_diagnosis_back(app, doctor, colleague, hook, s
     assert [kind for kind, _ in hook.events()] == ["case.assessed", "case.signed", "case.corrected"]
 
 
+def test_a_biopsy_after_signing_puts_the_diagnosis_in_doubt(app, doctor, hook, secret, triaged):
+    doctor.sign(case := triaged("low"), "nevus")
+    doctor.call("POST", f"/cases/{case['id']}/biopsies", 201)
+    work(app, "webhook")
+    assert [event for event, _ in hook.events()] == ["case.assessed", "case.signed", "case.corrected"]
+
+
 def test_a_slide_is_announced_when_its_assessment_has_ended(app, hospital, hook, secret):
     case = hospital.upload(svs(stained((512, 256), PINK)), specimen="skin_histology").json()
     work(app, "webhook")

@@ -5,6 +5,7 @@ from fastapi import UploadFile
 from pydantic import Field
 
 from app import corrections
+from app.cases import events
 from app.cases.service import get_case, get_case_to_change
 from app.reviews import biopsies, final, result_table, signing
 from app.reviews.schemas import BiopsyDetails, BiopsyView, Imported, LaboratoryResult, Opinion
@@ -25,7 +26,10 @@ def open_biopsy(case_id: uuid.UUID, details: BiopsyDetails, caller: Reader, serv
     with services.database.write() as db:
         case = get_case_to_change(db, caller, case_id)
         biopsy = biopsies.ensure_awaited(db, case, details)
+        before = case.state
         final.settle(db, case, was_read=False)
+        if case.state != before:
+            events.announce_correction(db, case)
         return biopsies.biopsy_view(biopsy, caller)
 
 
