@@ -23,6 +23,9 @@ COLUMNS = {name: result_table.COLUMNS.get(name, (name,)) for name in (*Details.m
     "lesion_ref": ("lesion_ref", "lesion_id"),
     "accession": ("accession", "accession_number"),
     "birth_date": ("birth_date", "date_of_birth", "dob"),
+    # Without these two, a child's lesion or a nail's could be called low risk.
+    "age": ("age", "age_years", "age_(years)", "age_in_years", "patient_age", "age_approx"),
+    "site": ("site", "body_site", "anatomic_site", "anatomical_site", "anatom_site_general", "localization"),
 }
 FREE_TEXT = ("patient_name", "note", "reported_change", "diagnosis")
 NUMBERS = ("patient_ref", "lesion_ref", "accession", "encounter_id", "external_id")
@@ -74,11 +77,7 @@ def _key(name: str) -> str:
 
 
 def _entry(row: Row, options: BatchOptions) -> Entry:
-    cells = {name: row.first(*spellings) for name, spellings in COLUMNS.items()}
-    # Every "unknown" would otherwise be one patient.
-    cells = {
-        name: cell for name, cell in cells.items() if cell and (name in FREE_TEXT or as_word(cell) not in NOT_GIVEN)
-    }
+    cells = {name: cell for name in COLUMNS if (cell := _cell(row, name))}
     for name in NUMBERS:
         if ROUNDED.fullmatch(cells.get(name, "")):
             raise ValueError(f"{name}: a spreadsheet has rounded it. Save the column as text")
@@ -91,6 +90,18 @@ def _entry(row: Row, options: BatchOptions) -> Entry:
     if said and not options.from_archive:
         raise ValueError("a diagnosis is taken only with from_archive")
     return Entry(details=details, diagnosis=_diagnosis(said, details.specimen) if options.from_archive else None)
+
+
+def _cell(row: Row, name: str) -> str:
+    # Every "unknown" would otherwise be one patient.
+    given = {
+        column: cell
+        for column in COLUMNS[name]
+        if (cell := row.get(column)) and (name in FREE_TEXT or as_word(cell) not in NOT_GIVEN)
+    }
+    if len(set(given.values())) > 1:
+        raise ValueError(f"the columns {' and '.join(given)} differ, and each could be {name}. Keep one of them")
+    return next(iter(given.values()), "")
 
 
 def _diagnosis(said: dict[str, str], specimen: Specimen) -> OldDiagnosis:

@@ -87,6 +87,17 @@ def test_a_faulty_table_is_refused_whole(doctor, store, table, cause):
         assert db.scalar(select(BatchFile)) is None
 
 
+def test_two_patient_numbers_in_a_row_are_not_chosen_between(hospital):
+    table = "image,patient_id,mrn\na.jpg,7,7\nÜ 2.JPG,8,90210"
+    assert "line 3: the columns patient_id and mrn differ" in send(hospital, table, status=422)["detail"]
+
+
+def test_a_child_and_a_nail_are_noticed_under_their_usual_headings(app, hospital):
+    done = finished(app, hospital, send(hospital, "Image,Age (years),Body site\na.jpg,9,back\nÜ 2.JPG,50,thumb nail"))
+    child, nail = ({warning["code"] for warning in file["assessment"]["warnings"]} for file in done["files"])
+    assert ("age_not_covered" in child, "site_not_covered" in nail, done["ignored_columns"]) == (True, True, [])
+
+
 def test_files_of_one_name_cannot_share_a_row(hospital):
     files = {"left/a.jpg": FILES["a.jpg"], "right/A.jpg": FILES["Ü 2.JPG"]}
     assert "same name:\n  file 2" in send(hospital, "image,age\na.jpg,50", files, status=422)["detail"]
