@@ -23,8 +23,10 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 def precision(*, on_gpu: bool) -> Literal["bf16-mixed", "16-mixed", "32-true"]:
     if on_gpu:
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    # Emulated bfloat16 is slower than single precision.
-    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+    # Without AMX, Intel's bfloat16 instructions are slower than its single-precision ones. AMD's are quicker.
+    cpu = torch.cpu.get_capabilities()
+    is_quicker = cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "Intel" not in cpu["cpu_name"])
+    return "bf16-mixed" if is_quicker else "32-true"
 
 
 def keep_freed_memory() -> None:
