@@ -34,8 +34,8 @@ def assessment_of(case: Case, image: CaseImage) -> Assessment | None:
         return assessment
     ages = (
         case.age,
-        age_from(case.birth_date, case),
-        age_from(case.patient.birth_date if case.patient else None, case),
+        age_from(case.birth_date, case.visit_date),
+        age_from(case.patient.birth_date if case.patient else None, case.visit_date),
     )
     youngest = min((age for age in ages if age is not None), default=None)
     return assessment.with_warnings(coverage_warnings(age=youngest, site=case.site))
@@ -53,10 +53,9 @@ def is_pending(case: Case) -> bool:
     return any(image.assessments[-1].answer["status"] == Status.PENDING for image in case.images if image.assessments)
 
 
-def age_from(birth_date: date | None, case: Case) -> int | None:
+def age_from(birth_date: date | None, visit: date) -> int | None:
     if birth_date is None:
         return None
-    visit = case.visit_date
     return max(0, visit.year - birth_date.year - ((visit.month, visit.day) < (birth_date.month, birth_date.day)))
 
 

@@ -29,7 +29,7 @@ def view_of(case: Case, caller: Caller) -> CaseView:
         "patient_name": name,
         "birth_date": birth_date,
         "lesion_ref": case.lesion and case.lesion.reference,
-        "age": age_from(birth_date, case) if case.age is None else case.age,
+        "age": age_from(birth_date, case.visit_date) if case.age is None else case.age,
         "assessment": shown.assessment or UNSCORED,
         "image_id": shown.id,
         "images": list(images.values()),

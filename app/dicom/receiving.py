@@ -12,15 +12,16 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
+from app.cases.dicom_details import details_in
 from app.cases.idempotency import first_or_earlier, sha256_of
 from app.cases.intake import Intake
 from app.cases.schemas import CaseDetails, ImageDetails, State
 from app.cases.service import visible_to
 from app.cases.tables import Case, CaseImage
-from app.dicom.details import details_in
 from app.dicom.edition import MAKER
-from app.dicom.source import PHOTOGRAPHS, UID_SHAPE, bare, moment
+from app.dicom.source import PHOTOGRAPHS, UID_SHAPE
 from app.errors import ConflictError, InvalidInputError, LesionLensError, UnavailableError
+from app.imaging.dicom_header import bare, moment
 from app.imaging.picture import read_picture
 from app.patients.service import default_issuer, find_patient
 

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable
 
 import pydicom
 from pydicom import Dataset, uid
-from pydicom.valuerep import DA, TM
 
 from app.cases.schemas import CaseView, ImageView, Sex, Side
 from app.dicom import values
+from app.imaging.dicom_header import MEDIA_TYPE, MOMENTS, as_written, bare, moment
 from app.typed_text import tidied
 
-MEDIA_TYPE = "application/dicom"
 PHOTOGRAPHS = (
     uid.DermoscopicPhotographyImageStorage,
     uid.VLPhotographicImageStorage,
@@ -22,8 +21,6 @@ PHOTOGRAPHS = (
 # Type 2 attributes are present even when they are empty.
 ALWAYS_COPIED = ("PatientID", "PatientName", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 COPIED_IF_GIVEN = ("IssuerOfPatientID", "AdmissionID", "StudyDescription", "TrackingID", "TrackingUID")
-# With the separators that old writers put into each.
-MOMENTS = {"PatientBirthDate": (DA, "[-.]"), "StudyDate": (DA, "[-.]"), "StudyTime": (TM, ":")}
 SEXES = {Sex.FEMALE: "F", Sex.MALE: "M", Sex.OTHER: "O"}
 LATERALITIES = {Side.LEFT: "L", Side.RIGHT: "R"}
 UID_SHAPE = re.compile(r"[0-9.]{1,64}")
@@ -80,7 +77,7 @@ def _study_of(file: Dataset) -> Dataset:
     header = Dataset()
     header.StudyInstanceUID = bare(file, "StudyInstanceUID")
     # Letter for letter, quote marks too: an archive matches on them.
-    _copy(file, header, (*ALWAYS_COPIED, *filter(file.get, COPIED_IF_GIVEN)), _text)
+    _copy(file, header, (*ALWAYS_COPIED, *filter(file.get, COPIED_IF_GIVEN)), as_written)
     header.PatientSex = sex if (sex := bare(file, "PatientSex")) in SEXES.values() else ""
     _copy(file, header, MOMENTS, moment)
     return header
@@ -107,25 +104,6 @@ def _birth_date(case: CaseView) -> str:
     return f"{case.birth_date:%Y%m%d}" if case.birth_date else ""
 
 
-def moment(file: Dataset, name: str) -> str:
-    """Empty where the file's is no date or time."""
-    kind, separators = MOMENTS[name]
-    try:
-        return str(kind(re.sub(separators, "", bare(file, name))) or "")
-    except ValueError:
-        return ""
-
-
 def _copy(file: Dataset, header: Dataset, names: Iterable[str], read: Callable[[Dataset, str], str]) -> None:
     for name in names:
         setattr(header, name, read(file, name))
-
-
-def _text(file: Dataset, name: str) -> str:
-    value = file.get(name) or ""
-    return "\\".join(map(str, value)) if isinstance(value, pydicom.multival.MultiValue) else str(value)
-
-
-def bare(file: Dataset, name: str) -> str:
-    """Some writers put quote marks inside values."""
-    return _text(file, name).strip('" ')

@@ -9,9 +9,10 @@ from pydicom.sr.codedict import codes
 
 from app.dicom import source, values
 from app.dicom.edition import MAKER
+from app.imaging.dicom_header import MOMENTS
 
 SERIES_NUMBER = 904
-STUDY = (*source.ALWAYS_COPIED, *source.MOMENTS, "PatientSex", "IssuerOfPatientID", "StudyInstanceUID")
+STUDY = (*source.ALWAYS_COPIED, *MOMENTS, "PatientSex", "IssuerOfPatientID", "StudyInstanceUID")
 INSTANCE = ("SOPClassUID", "SeriesInstanceUID", "SOPInstanceUID", "Rows", "Columns")
 
 

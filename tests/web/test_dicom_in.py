@@ -212,6 +212,24 @@ def test_the_side_may_be_a_modifier_of_the_region(hospital):
     assert [(case["site"], case.get("side")) for case in cases(hospital)] == [("forearm", "left")]
 
 
+@pytest.mark.parametrize(
+    ("header", "warning"),
+    [
+        ({"PatientAge": "009Y"}, "age_not_covered"),
+        ({"PatientBirthDate": "20150101"}, "age_not_covered"),
+        ({"PrimaryAnatomicStructureSequence": coded("Nail of finger")}, "site_not_covered"),
+    ],
+)
+def test_an_uploaded_file_warns_of_a_child_or_a_nail_unless_the_sender_says_otherwise(hospital, header, warning):
+    def warnings(**fields):
+        case = hospital.new_case(photograph(**header), **fields)
+        assert "patient_ref" not in case
+        return {each["code"] for each in case["assessment"]["warnings"]}
+
+    assert warning in warnings()
+    assert warning not in warnings(age="40", site="back")
+
+
 def test_a_faulty_detail_costs_only_that_detail(hospital):
     faulty = {"PatientBirthDate": "29990101", "PatientSex": "X", "PatientID": None, "TrackingID": "mole"}
     assert stow(hospital, photograph(PatientAge="018M", **faulty)).status_code == 200

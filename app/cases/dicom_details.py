@@ -2,15 +2,16 @@
 
 import re
 from contextlib import suppress
+from typing import BinaryIO
 
 from pydantic import ValidationError
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
 from pydicom.sr.codedict import codes
 
 from app.cases.schemas import CaseDetails
 from app.diagnoses import Specimen
-from app.dicom.source import bare, moment
 from app.errors import InvalidInputError
+from app.imaging.dicom_header import bare, moment
 from app.typed_text import in_words
 
 MICROSCOPY = (uid.VLMicroscopicImageStorage, uid.VLWholeSlideMicroscopyImageStorage)
@@ -21,21 +22,32 @@ SIDES = {"L": "left", "R": "right", codes.SCT.Left.value: "left", codes.SCT.Righ
 
 def details_in(header: Dataset) -> CaseDetails:
     """A faulty value is left out, since nobody is there to correct it. Not so whose picture it is."""
-    site, reference = _site(header), bare(header, "PatientID")
-    known = {"specimen": _specimen(header, site)}
+    known, reference = {"specimen": _specimen(header, _site(header))}, bare(header, "PatientID")
     if reference:
         known |= {"patient_ref": reference, "patient_issuer": bare(header, "IssuerOfPatientID")}
     try:
         details = CaseDetails.model_validate(known)
     except ValidationError as error:
         raise InvalidInputError(in_words(error.errors())) from None
+    return _with_stated(details, header)
+
+
+def stated_in(file: BinaryIO) -> CaseDetails:
+    """For an upload, whose sender names the patient. A picture that could be read is not refused for its header."""
+    file.seek(0)
+    with suppress(Exception):
+        return _with_stated(CaseDetails(), dcmread(file, stop_before_pixels=True, force=True))
+    return CaseDetails()
+
+
+def _with_stated(details: CaseDetails, header: Dataset) -> CaseDetails:
     stated = {
         "patient_name": " ".join(bare(header, "PatientName").strip("=").partition("=")[0].split("^")),
         "birth_date": moment(header, "PatientBirthDate"),
         "sex": bare(header, "PatientSex"),
         "age": _age(header),
         "lesion_ref": bare(header, "TrackingID") or bare(header, "TrackingUID"),
-        "site": site,
+        "site": _site(header),
         "side": _side(header),
         "accession": bare(header, "AccessionNumber"),
         "encounter_id": bare(header, "AdmissionID"),
