@@ -16,7 +16,7 @@ image_size = 64
 microns_per_pixel = 0.5
 data = { augmentation = "geometric", workers = 0 }
 training = { epochs = 1, images_per_epoch = 320, batch_size = 8, learning_rate = 5e-3 }
-screen = { encoder = "test_efficientnet", pretrained = false, input_size = 32, images = 96 }
+screen = { encoder = "test_vit", pretrained = false, blocks = 2, input_size = 32, images = 96 }
 
 [stnet]
 texture_encoder = "test_resnet"

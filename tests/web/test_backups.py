@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -189,7 +190,11 @@ def test_only_old_files_without_a_case_are_strays(hospital, store, data_dir):
 def test_stored_cases_and_queued_jobs_are_whole_after_an_upgrade(
     either, clinic, store, doctor, elsewhere, tmp_path, monkeypatch, lenient_assessors, colon_models
 ):
-    shown = as_shown(doctor, clinic)
+    def as_it_was(client):
+        # The old tables have no column for the time of the last change.
+        return [re.sub(rb'"changed_at":"[^"]+"', b"", each) for each in as_shown(client, clinic)]
+
+    shown = as_it_was(doctor)
     elsewhere(either)
     old = connect(Settings())
     old.migrate("0002")
@@ -210,7 +215,7 @@ def test_stored_cases_and_queued_jobs_are_whole_after_an_upgrade(
         upgraded.files.put(name, store.files.read(name))
     same_key = type(doctor)(app, headers=doctor.headers)
     assert (old.revision, upgraded.database.revision) == ("0002", "later")
-    assert as_shown(same_key, clinic) == shown
+    assert as_it_was(same_key) == shown
     assert scanned_by(app, same_key, clinic[-1])["scored_tiles"] > 0
 
 
