@@ -1,11 +1,12 @@
 """Searching the audit trail."""
 
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, select, union_all
+from sqlalchemy import ColumnElement, exists, select, union_all
 from sqlalchemy.orm import Session
 
 from app.accounts.service import account_named
@@ -61,7 +62,8 @@ def search(database: Database, filters: AuditFilters) -> Page[AuditView]:
         names = _names(db, {each for item in page.items for each in (item.account_id, item.subject_id) if each})
     for item in page.items:
         item.person, item.subject_name = names.get(item.account_id), names.get(item.subject_id)
-    record_now(database, Entry(Action.SEARCHED, filters.case_id, next(iter(patients), None)))
+    sought: Sequence[uuid.UUID | None] = patients or [None]
+    record_now(database, *[Entry(Action.SEARCHED, filters.case_id, each) for each in sought])
     return page
 
 
@@ -70,9 +72,7 @@ def _conditions(db: Session, filters: AuditFilters, patients: list[uuid.UUID]) -
     if filters.case_id:
         narrow.append(AuditEvent.case_id == filters.case_id)
     if patients:
-        # A case may have been given its patient later.
-        cases = db.scalars(select(Case.id).where(Case.patient_id.in_(patients))).all()
-        narrow.append(AuditEvent.patient_id.in_(patients) | AuditEvent.case_id.in_(cases))
+        narrow.append(_concerns(db, patients))
     if filters.person:
         broad.append(AuditEvent.account_id == account_named(db, filters.person).id)
     if filters.action:
@@ -90,14 +90,34 @@ def _start_of(day: date, days_later: int = 0) -> datetime:
 
 
 def _patient_ids(db: Session, typed: str) -> list[uuid.UUID]:
-    """With the records that were merged."""
     ids = list(db.scalars(select(Patient.id).filter_by(reference=typed)))
     with suppress(ValueError):
-        ids.append(uuid.UUID(typed))
+        # A reference can have an id's shape too, and must not get into the trail as one.
+        if db.get(Patient, given := uuid.UUID(typed)) or db.scalar(select(exists().where(_is_erasure_of([given])))):
+            ids.append(given)
     if not ids:
         raise NotFoundError("No patient has that reference. An erased patient is found by the id under Erasures.")
+    return ids
+
+
+def _concerns(db: Session, ids: list[uuid.UUID]) -> ColumnElement[bool]:
+    """With the records that were merged, and with what befell a case before it was given its patient."""
     known = db.scalars(select(Patient.id).where(Patient.id.in_(ids))).all()
-    return ids + [record.id for each in known for record in records_of(db, get_patient(db, each))]
+    patients = {record.id for each in known for record in records_of(db, get_patient(db, each))}
+    cases = set(db.scalars(select(Case.id).where(Case.patient_id.in_(patients))))
+    if erased := [each for each in ids if each not in known]:
+        # Only the erasure's own rows still tell which records and cases were theirs.
+        erasures = db.scalars(select(AuditEvent.subject_id).where(_is_erasure_of(erased)).distinct()).all()
+        for row in db.scalars(
+            select(AuditEvent).filter_by(action=Action.ERASED).where(AuditEvent.subject_id.in_(erasures))
+        ):
+            patients.update(filter(None, [row.patient_id]))
+            cases.update(filter(None, [row.case_id]))
+    return AuditEvent.patient_id.in_(patients) | AuditEvent.case_id.in_(cases)
+
+
+def _is_erasure_of(patients: list[uuid.UUID]) -> ColumnElement[bool]:
+    return AuditEvent.patient_id.in_(patients) & (AuditEvent.action == Action.ERASED).is_(True)
 
 
 def _names(db: Session, ids: set[uuid.UUID]) -> dict[uuid.UUID | None, str | None]:

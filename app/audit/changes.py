@@ -68,6 +68,7 @@ def _write(db: Session) -> None:
         record(db, _condensed(db, db.info.pop("entries", set())))
         if activity.otherwise and not (activity.is_recorded or db.info.get("is_recorded")):
             record(db, [_as_asked(db, activity, activity.otherwise)])
+            db.info["is_guessed"] = True
 
 
 def _condensed(db: Session, entries: set[Entry]) -> set[Entry]:
@@ -90,5 +91,8 @@ def _as_asked(db: Session, activity: Activity, action: Action) -> Entry:
 
 
 def _note_recorded(db: Session) -> None:
-    if (activity := current.get()) and db.info.get("is_recorded"):
+    if (activity := current.get()) and db.info.get("is_guessed"):
+        # The row may not name the patient whom the reply shows, so that is still to be recorded.
+        activity.otherwise = None
+    elif activity and db.info.get("is_recorded"):
         activity.is_recorded = True

@@ -218,3 +218,31 @@ def test_no_search_and_no_look_walks_the_trail(hospital, admin, store):
         assert len(steps) < 10
     finally:
         event.remove(Session, "after_begin", count_steps)
+
+
+def test_a_change_that_changes_nothing_is_still_a_look_at_the_patient(doctor, colleague, admin):
+    case = doctor.new_case(PICTURE, patient_ref="P-1", patient_name="Private Person")
+    biopsy = doctor.call("POST", f"/cases/{case['id']}/biopsies", 201, specimen_number="S-1")
+    assert colleague.call("PATCH", f"/biopsies/{biopsy['id']}")["patient_name"] == "Private Person"
+    assert admin.call("GET", "/audit", patient="P-1", person="Colleague")["items"]
+
+
+def test_an_erased_patients_id_leads_to_their_whole_trail(either, doctor, admin):
+    named_later, twin = doctor.new_case(PICTURE), doctor.new_case(PICTURE, patient_ref="P-2")
+    doctor.get(f"/api/v1/cases/{named_later['id']}/original").raise_for_status()
+    doctor.call("GET", f"/patients/{twin['patient_id']}")
+    kept = doctor.call("POST", f"/cases/{named_later['id']}/move", patient_ref="P-1", reason="Known")["patient_id"]
+    doctor.call("POST", f"/patients/{twin['patient_id']}/merge", into_ref="P-1", reason="Twice")
+    before = admin.call("GET", "/audit", patient=kept, person="Doctor")["items"]
+    assert {"exported", "viewed"} <= {each["action"] for each in before}
+    admin.call("POST", f"/patients/{kept}/erasure", 201, confirm="P-1")
+    for patient_id in (kept, twin["patient_id"]):
+        assert admin.call("GET", "/audit", patient=patient_id, person="Doctor")["items"] == before
+
+
+def test_a_reference_that_looks_like_an_id_stays_out_of_the_trail(doctor, admin):
+    case = doctor.new_case(PICTURE, patient_ref=(reference := str(uuid.uuid4())))
+    assert admin.call("GET", "/audit", patient=reference)["items"]
+    admin.call("POST", f"/patients/{case['patient_id']}/erasure", 201, confirm=reference)
+    admin.call("GET", "/audit", 404, patient=reference)
+    assert reference not in admin.get("/api/v1/audit").text
