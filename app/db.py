@@ -4,8 +4,9 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, date, datetime
+from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar
 
@@ -39,6 +40,13 @@ POSTGRESQL_TURN = """
     SET LOCAL idle_in_transaction_session_timeout = '20s';
     SET LOCAL synchronous_commit = on;
     SELECT pg_advisory_xact_lock(hashtext('lesionlens'))
+"""
+# ANALYZE leaves an empty table's statistics as they were. Giving a column its own type again drops them.
+POSTGRESQL_STALE_STATISTICS = """
+    SELECT format('ALTER TABLE %%I ALTER %%I TYPE %%s', relname, a.attname, format_type(atttypid, atttypmod))
+    FROM pg_class c JOIN pg_attribute a ON attrelid = c.oid
+    JOIN pg_stats s ON (schemaname, tablename, s.attname) = (current_schema(), relname, a.attname)
+    WHERE c.oid = ANY(%s::text[]::regclass[]) AND reltuples = 0 AND atttypid <> 'uuid'::regtype
 """
 OUTAGE = "The database is unavailable or its disk is full. Please try again."
 
@@ -172,6 +180,16 @@ class Database:
                     raise SetupError("The database was not upgraded, because a row refers to one that is missing.")
 
 
+def keep_sqlites_temporary_files_in(folder: Path) -> None:
+    """For the whole process. VACUUM makes a copy of every row, by default in /var/tmp."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        # SQLite reads TMPDIR only as it is loaded. A pragma takes no parameters.
+        quoted = connection.execute("SELECT quote(?)", [str(folder)]).fetchone()[0]
+        # It refuses a folder that is read-only, which must not keep anyone from taking a backup.
+        with suppress(sqlite3.OperationalError):
+            connection.execute(f"PRAGMA temp_store_directory = {quoted}")
+
+
 def _checked(given: str | sqlalchemy.URL) -> sqlalchemy.URL:
     # Says nothing of what was given, which holds a password.
     unusable = SetupError(
@@ -218,9 +236,18 @@ def _purge_sqlite(connection: sqlite3.Connection) -> bool:
 
 
 def _purge_postgresql(connection: Any) -> bool:
+    from psycopg.errors import LockNotAvailable
+
     connection.autocommit = True
     # The planner's statistics quote rows too.
-    connection.execute(f"VACUUM (ANALYZE) {', '.join(sorted(Table.metadata.tables.keys() - {'audit_events'}))}")
+    tables = sorted(Table.metadata.tables.keys() - {"audit_events"})
+    connection.execute(f"VACUUM (ANALYZE) {', '.join(tables)}")
+    connection.execute("SET lock_timeout = '1s'")
+    try:
+        for (statement,) in connection.execute(POSTGRESQL_STALE_STATISTICS, [tables]).fetchall():
+            connection.execute(statement)
+    except LockNotAvailable:
+        return False
     return True
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from sqlalchemy import URL
 
 from app.audit.changes import watch
-from app.db import Database
+from app.db import Database, keep_sqlites_temporary_files_in
 from app.errors import SetupError
 from app.settings import Settings
 from app.storage import Storage
@@ -34,7 +34,9 @@ class Store:
         database.migrate()
         watch(database)
         url = settings.storage_url or (settings.data_dir / "files").as_uri()
-        return cls(database, Storage(url, scratch=settings.data_dir / "scratch"))
+        files = Storage(url, scratch=settings.data_dir / "scratch")
+        keep_sqlites_temporary_files_in(files.scratch)
+        return cls(database, files)
 
 
 def connect(settings: Settings) -> Database:

@@ -170,3 +170,12 @@ def test_a_folder_made_by_hand_is_closed_to_others_unless_it_is_shared(data_dir)
     assert modes_after_opening() == {".": 0o700, "files": 0o700, "lesionlens.db": 0o600}
     (data_dir / "someone else's").mkdir()
     assert modes_after_opening() == {".": 0o755, "files": 0o700, "lesionlens.db": 0o700}
+
+
+def test_sqlite_is_rewritten_by_way_of_the_data_folder(data_dir):
+    store = Store.open(Settings())
+    with store.database.write() as db:
+        db.execute(text("CREATE TABLE larger_than_the_cache AS SELECT randomblob(9000000)"))
+    os.utime(store.files.scratch, (0, 0))
+    assert store.database.purge()
+    assert store.files.scratch.stat().st_mtime > 0
