@@ -5,7 +5,6 @@ Whichever database it came from, it restores into either kind, and the migration
 
 import hashlib
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -27,6 +26,7 @@ from app.storage import Storage, sync_to_disk
 from app.store import Store
 
 CONTENTS, DATABASE, FILES = "backup.json", "lesionlens.db", "files"
+RESTORING = "restore"
 
 
 class Contents(BaseModel):
@@ -101,12 +101,14 @@ def verified(folder: Path) -> Contents:
 
 def restore(store: Store, folder: Path) -> Contents:
     """The rows come last and at once, so a restore that was cut off can be run again."""
+    # One that was killed has left every row there, where no erasure would look.
+    shutil.rmtree(store.files.scratch / RESTORING, ignore_errors=True)
     with store.database.read() as db:
         check_empty(db.connection())
     contents = verified(folder)
     # A copy is migrated, never the backup itself.
     with (
-        store.files.scratch_folder(f"restore-{uuid.uuid4()}") as scratch,
+        store.files.scratch_folder(RESTORING) as scratch,
         _opened(shutil.copyfile(folder / DATABASE, scratch / DATABASE)) as source,
     ):
         for name in with_progress(list(contents.files), "Restoring the files"):

@@ -2,6 +2,8 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Event
@@ -167,6 +169,17 @@ def test_a_backup_that_is_not_whole_restores_nothing(hospital, store, tmp_path, 
     rows, files = everything_in(empty)
     assert not any(rows.values())
     assert not files
+
+
+def test_a_restore_that_is_killed_is_run_again_and_leaves_no_copy(hospital, store, tmp_path, data_dir, monkeypatch):
+    hospital.new_case()
+    backups.back_up(store, folder := tmp_path / "backup")
+    monkeypatch.setenv("LESIONLENS_DATA_DIR", str(new := tmp_path / "new"))
+    killed = "import os, app.cli, app.operations.backups as b; b.copy_rows = lambda *_: os._exit(9); app.cli.main()"
+    assert subprocess.run([sys.executable, "-c", killed, "restore", folder]).returncode == 9
+    assert list((new / "scratch").rglob("lesionlens.db"))
+    backups.restore(restored := Store.open(Settings()), folder)
+    assert (everything_in(restored), list((new / "scratch").iterdir())) == (everything_in(store), [])
 
 
 def test_no_table_is_left_out_in_silence(store, tmp_path):
