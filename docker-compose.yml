@@ -7,8 +7,13 @@ x-environment: &environment
   LESIONLENS_DATABASE_URL: postgresql://lesionlens@database/lesionlens
   PGPASSWORD: *password
   LESIONLENS_RUN_JOBS: "false"
+  # Within the container, or what Docker passes on would not reach it.
+  LESIONLENS_DICOM_HOST: 0.0.0.0
   # Docker's own networks, from which a proxy on this machine is seen to come.
   FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-172.16.0.0/12,192.168.0.0/16}
+
+# The DICOM listener is off until .env has its port. LESIONLENS_DICOM_HOST is then where Docker publishes it.
+x-dicom: &dicom ${LESIONLENS_DICOM_HOST:-127.0.0.1}:${LESIONLENS_DICOM_PORT:-}:${LESIONLENS_DICOM_PORT:-11112}
 
 x-logging: &logging
   driver: local
@@ -71,14 +76,14 @@ services:
   server:
     <<: *lesionlens
     # Only this machine can connect. Put a TLS proxy in front to serve others.
-    ports: ["127.0.0.1:8000:8000"]
+    ports: ["127.0.0.1:8000:8000", *dicom]
 
   worker:
     <<: [*worker, *lesionlens]
 
   server-gpu:
     <<: [*gpu, *lesionlens]
-    ports: ["127.0.0.1:8001:8000"]
+    ports: ["127.0.0.1:8001:8000", *dicom]
 
   worker-gpu:
     <<: [*gpu, *worker, *lesionlens]

@@ -7,11 +7,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from fnmatch import fnmatch
 from pathlib import Path
 
 import httpx
 import pytest
 
+from app.settings import PREFIX, Settings
 from tests.peers.programs import free_port
 from tests.peers.stack import tool
 from tests.support import ROOT, lesion, saved, serving
@@ -61,6 +63,22 @@ def test_compose_keeps_one_clinic_that_only_this_machine_can_reach(tmp_path):
         assert (target == "cuda") == (service.get("profiles") == ["gpu"])
         assert [service["environment"][each] for each in ("PGPASSWORD", "TZ")] == ["p@ss/word", "Europe/Oslo"]
         assert {each["source"]: each["target"] for each in service["volumes"]}["data"] == "/data"
+
+
+@pytest.mark.parametrize(("host", "published_on"), [("", "127.0.0.1"), ("0.0.0.0", "0.0.0.0")])
+def test_compose_publishes_the_dicom_listener_where_its_settings_say(host, published_on, tmp_path):
+    done = composed(tmp_path, f"POSTGRES_PASSWORD=x\nLESIONLENS_DICOM_PORT=4104\nLESIONLENS_DICOM_HOST={host}")
+    for name in ("server", "server-gpu"):
+        service = json.loads(done.stdout)["services"][name]
+        assert [service["environment"][f"LESIONLENS_DICOM_{each}"] for each in ("HOST", "PORT")] == ["0.0.0.0", "4104"]
+        ports = {port["target"]: (port["host_ip"], port["published"]) for port in service["ports"]}
+        assert (ports[4104], ports[8000][0]) == ((published_on, "4104"), "127.0.0.1")
+
+
+def test_the_operators_guide_leads_to_every_setting():
+    named = re.findall(r"`(LESIONLENS_[A-Z_*]+)`", (ROOT / "docs/operations.md").read_text())
+    settings = [f"{PREFIX}{name.upper()}" for name in Settings.model_fields]
+    assert [each for each in settings if not any(fnmatch(each, pattern) for pattern in named)] == []
 
 
 @pytest.mark.parametrize("target", TARGETS)
