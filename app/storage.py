@@ -135,7 +135,7 @@ class Storage:
             except FileNotFoundError:
                 self._drop_idle_scratch()
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+                with tempfile.TemporaryDirectory(dir=self.scratch, prefix=self.copying_prefix(name)) as folder:
                     with (partial := Path(folder, "partial")).open("wb") as file:
                         file.writelines(self.stream(name)[1])
                     sync_to_disk(partial, up_to=partial)
@@ -170,6 +170,10 @@ class Storage:
 
     def copy_of(self, name: str) -> Path:
         return self.scratch / "copies" / name
+
+    def copying_prefix(self, name: str) -> str:
+        """Of the scratch folder in which a copy is made, so that an erasure finds one that a kill cut off."""
+        return f"copying-{name.replace('/', '-')}-"
 
 
 def _opened(url: str) -> ObjectStore:

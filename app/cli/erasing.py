@@ -55,6 +55,9 @@ def _report(erasure: "ErasureView") -> None:
     whose = f" of the patient with the id {erasure.patient_id}" if erasure.patient_id else ""
     print(f"Erased {len(erasure.case_ids)} case(s){whose}.")
     print(f"Models that learnt from them: {', '.join(erasure.models) or 'none'}.")
+    if erasure.look_alikes:
+        records = ", ".join(f"{each.reference} ({each.issuer})" for each in erasure.look_alikes)
+        print(f"These records may be the same person, and are not erased: {records}.")
     print("Backups, and systems that were sent copies, are not reached.")
     if erasure.finished_at is None:
         raise UnavailableError("The rows are gone, but not yet every trace. A running server or worker finishes it.")

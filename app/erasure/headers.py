@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import uuid
+from typing import TYPE_CHECKING
 
 from sqlalchemy import update
 
@@ -11,8 +12,13 @@ from app.cases.tables import CaseImage
 from app.storage import outages_reported
 from app.store import Store
 
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 # The patient, and their visit.
 GROUPS = (0x0010, 0x0038)
+# Their order's numbers, and free text.
+KEYWORDS = ("AccessionNumber", "StudyID", "StudyComments", "ImageComments")
 
 
 def blank_header(store: Store, image_id: uuid.UUID) -> None:
@@ -30,10 +36,7 @@ def blank_header(store: Store, image_id: uuid.UUID) -> None:
     ):
         # A slide's pixels are passed through, since they may not fit in memory.
         header = pydicom.dcmread(original, stop_before_pixels=image.is_slide, force=True)
-        header.remove_private_tags()
-        for element in header.iterall():
-            if element.tag.group in GROUPS or element.keyword == "AccessionNumber":
-                element.clear()
+        _blank(header)
         header.save_as(blanked)
         if image.is_slide:
             shutil.copyfileobj(original, blanked)
@@ -41,3 +44,19 @@ def blank_header(store: Store, image_id: uuid.UUID) -> None:
         store.files.put(image.file_name, blanked)
     with store.database.write() as db:
         db.execute(update(CaseImage).filter_by(id=image_id).values(sha256=sha256))
+
+
+def _blank(header: "Dataset") -> None:
+    for tag in list(header.keys()):
+        try:
+            element = None if tag.is_private else header[tag]
+        # Intake reads only the values that it needs, and pydicom's errors share no other base.
+        except Exception:
+            element = None
+        if element is None:
+            del header[tag]
+        elif tag.group in GROUPS or element.keyword in KEYWORDS:
+            element.clear()
+        elif element.VR == "SQ":
+            for item in element.value:
+                _blank(item)

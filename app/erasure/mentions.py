@@ -12,12 +12,26 @@ from app.batches.tables import BatchFile
 from app.cases.editing import patient_label
 from app.cases.tables import CaseImage, Correction
 from app.deliveries.tables import ArchivedObject
-from app.patients.service import default_issuer
+from app.patients.service import default_issuer, is_same_name, references_of
 from app.patients.tables import Patient
 from app.typed_text import for_search
 
 ERASED = "(erased)"
 PATIENT_ID = "00100020"
+
+
+def look_alikes(db: Session, patient: Patient) -> list[Patient]:
+    """One person has a record for each issuer, and only someone who knows them can say which are theirs."""
+    references = references_of(db, patient)
+    is_near = Patient.reference.in_(references) | Patient.birth_date.in_(filter(None, [patient.birth_date]))
+    others = select(Patient).filter_by(merged_into_id=None).where(is_near, Patient.id != patient.id)
+    return [
+        each
+        for each in db.scalars(others.order_by(Patient.issuer, Patient.reference))
+        if is_same_name(each.name, patient.name)
+        and len({each.birth_date, patient.birth_date} - {None}) < 2
+        and (each.reference in references or (each.name and patient.name))
+    ]
 
 
 def remove_from_moved_cases(db: Session, records: list[Patient]) -> list[CaseImage]:

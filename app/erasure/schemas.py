@@ -3,6 +3,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.patients.schemas import PatientView
 from app.typed_text import Reference, Typed
 
 
@@ -19,3 +20,6 @@ class ErasureView(BaseModel):
     case_ids: list[uuid.UUID]
     models: list[str] = Field(description="The versions that learnt from the patient. They are left as they are.")
     finished_at: datetime | None = Field(description="Absent while files remain. Any server or worker finishes it.")
+    look_alikes: list[PatientView] | None = Field(
+        None, description="Other records that may be the same person, and are not erased. Only in the erasure's reply."
+    )

@@ -18,6 +18,7 @@ from app.erasure.tables import Erasure
 from app.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
 from app.jobs.tables import Job
 from app.paging import Page, Paging, page_of
+from app.patients.schemas import PatientView
 from app.patients.service import get_patient, records_of
 from app.patients.tables import Lesion, Patient
 from app.registry.tables import FirstAnswer
@@ -37,7 +38,7 @@ def erase_patient(store: Store, patient_id: uuid.UUID, *, confirm: str) -> Erasu
         if confirm != patient.reference:
             raise InvalidInputError("confirm: that is not this patient's reference. Nothing was erased.")
         records = records_of(db, patient)
-        ids = [each.id for each in records]
+        ids, alike = [each.id for each in records], mentions.look_alikes(db, patient)
         cases = list(db.scalars(select(Case.id).where(Case.patient_id.in_(ids))))
         folders = _retraining_folders(db, store, ids, cases)
         models = forget_patient(db, store.data_dir, patient)
@@ -51,7 +52,9 @@ def erase_patient(store: Store, patient_id: uuid.UUID, *, confirm: str) -> Erasu
         db.execute(delete(Patient).where(Patient.id.in_(ids)))
         record(db, [Entry(Action.ERASED, None, each, "erasure", erasure.id) for each in ids])
         record(db, [Entry(Action.ERASED, each, patient.id, "erasure", erasure.id) for each in cases])
-    return _finished(store, erasure)
+        record(db, [Entry(Action.LISTED, None, each.id) for each in alike])
+    # Not stored, since they would say whose trail this is.
+    return _finished(store, erasure).model_copy(update={"look_alikes": list(map(PatientView.model_validate, alike))})
 
 
 def erase_case(store: Store, case_id: uuid.UUID, *, confirm: str) -> ErasureView:
@@ -90,6 +93,7 @@ def _erase_cases(db: Session, store: Store, cases: list[uuid.UUID], waiting: lis
     # A half-made pyramid, and a mask that a killed comparison left.
     local = [path for each in image_ids for path in (f"{scratch}/{each}", f"{scratch}/*/{each}.png")]
     local += [_copy_of(store, name) for name in files]
+    local += [f"{scratch}/{store.files.copying_prefix(name)}*" for name in files]
 
     db.execute(delete(BatchFile).where(BatchFile.id.in_(file_ids)))
     is_empty = Batch.id.in_({each.batch_id for each in batch_files}) & ~exists().where(BatchFile.batch_id == Batch.id)

@@ -7,6 +7,8 @@ import uuid
 
 import numpy as np
 import pytest
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 from sqlalchemy import select, text
 
 from app.batches.taking_in import TAKE_IN
@@ -44,6 +46,15 @@ from app.storage import Storage
 erase = Storage.erase
 Storage.erase = lambda *call: (erase(*call), os.kill(os.getpid(), signal.SIGKILL))
 main()
+"""
+KILLED_WHILE_COPYING = """
+import os, signal
+from app import storage
+from app.store import Settings, Store
+
+files = Store.open(Settings()).files
+storage.sync_to_disk = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+files.local_path(next(files.listing())[0])
 """
 
 
@@ -206,3 +217,65 @@ def test_a_slide_that_was_moved_away_loses_the_name_and_keeps_its_pixels(app, do
     assert (traces_in(store), faults_in(store, store.files.sha256)) == ([], [])
     assert read(doctor.get(f"/api/v1/cases/{slide['id']}/original").content).PixelData == sent.PixelData
     assert doctor.case(slide)["images"][0]["is_viewable"]
+
+
+@pytest.mark.parametrize("flaw", ["odd length", "odd length in a sequence", "no preamble", "deflated"])
+def test_a_header_that_bends_the_rules_is_blanked_too(doctor, admin, store, flaw):
+    sent = read(photograph(PatientName="Quixote", ImageComments="Mrs Quixote", StudyID="quixote-A"))
+    holder = sent
+    if flaw == "no preamble":
+        sent.preamble, sent.file_meta = None, FileMetaDataset()
+    elif flaw == "deflated":
+        sent.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+    else:
+        if "sequence" in flaw:
+            sent.RequestAttributesSequence = [holder := Dataset()]
+        holder.add_new("ExposureInuAs", "SH", "sixsix")
+    sent.save_as(file := io.BytesIO(), **{"implicit_vr": True, "little_endian": True} if flaw == "no preamble" else {})
+    case = doctor.new_case(file.getvalue().replace(b"SH\6\0sixsix", b"UL\6\0sixsix"), **HERS)
+    doctor.call("POST", f"/cases/{case['id']}/move", patient_ref="sancho", reason="Mislabelled")
+    shown = doctor.get(f"/api/v1/cases/{case['id']}/image").content
+    assert "finished_at" in admin.call("POST", f"/patients/{case['patient_id']}/erasure", 201, confirm="quixote-1")
+    assert (traces_in(store), faults_in(store, store.files.sha256)) == ([], [])
+    assert doctor.get(f"/api/v1/cases/{case['id']}/image").content == shown
+
+
+def test_postgresqls_statistics_forget_a_table_that_an_erasure_empties(postgres, doctor, admin, store):
+    cases = [doctor.new_case(picture(seed), **HERS) for seed in range(2)]
+    with store.database.write() as db:
+        db.execute(text("ANALYZE"))
+    assert "statistics" in traces_in(store)
+    with store.database.read() as db:
+        db.execute(text("SELECT * FROM cases"))
+        erasure = admin.call("POST", f"/patients/{cases[0]['patient_id']}/erasure", 201, confirm="quixote-1")
+    sweep(store)
+    assert (traces_in(store), "finished_at" in erasure) == ([], False)
+    assert doctor.case(doctor.new_case(patient_ref="sancho"))["patient_ref"] == "sancho"
+
+
+def test_a_copy_that_a_kill_cut_off_goes_too(postgres, doctor, admin, store):
+    case = doctor.new_case(picture(1), **HERS)
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_COPYING]).returncode == -9
+    admin.call("POST", f"/patients/{case['patient_id']}/erasure", 201, confirm="quixote-1")
+    assert traces_in(store) == []
+
+
+def test_other_records_that_may_be_the_same_person_are_named(doctor, admin):
+    case, *others = (
+        doctor.new_case(picture(1), **fields)
+        for fields in [
+            HERS,
+            {"patient_ref": "quixote-1", "patient_issuer": "pacs"},
+            HERS | {"patient_ref": "77", "patient_name": "QUIXOTE, Dulcinea"},
+            {"patient_ref": "quixote-1", "patient_issuer": "elsewhere", "patient_name": "Sancho Panza"},
+            {"patient_ref": "78", "birth_date": HERS["birth_date"]},
+        ]
+    )
+    page = admin.get(f"/patients/{case['patient_id']}").text
+    assert [each["patient_id"] in page for each in others] == [True, True, False, False]
+    printed = command("erase", "patient", "quixote-1", "--confirm", "quixote-1")
+    assert "may be the same person, and are not erased: 77 (clinic), quixote-1 (pacs)." in printed
+    again = doctor.new_case(picture(1), **HERS)
+    erasure = admin.call("POST", f"/patients/{again['patient_id']}/erasure", 201, confirm="quixote-1")
+    assert {each["id"] for each in erasure["look_alikes"]} == {each["patient_id"] for each in others[:2]}
+    assert len(doctor.listed()) == 4
