@@ -10,6 +10,8 @@ from fastapi.responses import RedirectResponse
 
 from app import followup
 from app.accounts.admin import reader_names
+from app.accounts.roles import Role
+from app.erasure.mentions import look_alikes
 from app.patients.service import get_lesion, get_patient
 from app.reports.dossier import open_dossier
 from app.reviews import biopsies
@@ -70,7 +72,9 @@ def follow_up(request: Request, caller: Reader, services: WithServices) -> Respo
 @router.get("/patients/{patient_id}")
 def patient(request: Request, patient_id: uuid.UUID, caller: Reader, services: WithServices) -> Response:
     with services.database.read() as db:
-        return page(request, "patient.html", patient=followup.record_of(db, caller, get_patient(db, patient_id)))
+        found = get_patient(db, patient_id)
+        alike = look_alikes(db, found) if caller.role is Role.ADMIN else []
+        return page(request, "patient.html", patient=followup.record_of(db, caller, found), look_alikes=alike)
 
 
 @router.get("/lesions/{lesion_id}")
