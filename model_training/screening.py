@@ -14,6 +14,7 @@ from PIL import Image
 from sklearn.covariance import shrunk_covariance
 from sklearn.linear_model import LogisticRegression
 
+from app.diagnoses import Specimen
 from app.evaluation.outcomes import read_listed_picture
 from app.inference.bundle import ScreenLimit
 from app.inference.runtime import INPUT, Graph
@@ -22,12 +23,13 @@ from app.parallel import on_every_core
 from model_training.data import drawn_negatives
 from model_training.data.augmentation import augmented
 from model_training.data.datasets import draw_chances
+from model_training.data.other_stains import restained
 from model_training.graphs import export_graph, in_four_bits
 from model_training.networks.screen import ScreenEncoder, ScreenHead
 from model_training.recipe import Recipe
 
 DISTANCE = "distance"
-DRAWN = "drawn"
+DRAWN, OTHER_STAIN = "drawn", "other_stain"
 FEATURES = "features"
 AUGMENTED_SHARE = 2 / 3
 SHRINKAGE = 0.05
@@ -68,8 +70,11 @@ def _features_by_kind(
         return lambda _: read_listed_picture(path, recipe.preprocessing.decode_side).pixels
 
     drawn = random.choice(len(samples), recipe.screen.images, p=draw_chances(samples, recipe.data.balance_exponent))
-    right = measure([file(samples[index].image) for index in drawn], "Screen: training pictures")
+    own = [file(samples[index].image) for index in drawn]
+    right = measure(own, "Screen: training pictures")
     kinds: dict[str, list[Source]] = defaultdict(list, {DRAWN: list(drawn_negatives.KINDS)})
+    if recipe.specimen is not Specimen.DERMOSCOPY:
+        kinds[OTHER_STAIN] = [partial(_in_another_stain, source) for source in own]
     for negative in negatives:
         kinds[negative.kind].append(file(negative.image))
     wrong = {
@@ -77,6 +82,10 @@ def _features_by_kind(
         for kind, sources in kinds.items()
     }
     return right, wrong
+
+
+def _in_another_stain(source: Source, random: Generator) -> Image.Image:
+    return restained(source(random), random)
 
 
 def _cycled(sources: list[Source], count: int, random: Generator) -> list[Source]:
