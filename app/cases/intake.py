@@ -13,7 +13,7 @@ from typing import BinaryIO
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.cases import blinding, dicom_details, events, scanning, summary
+from app.cases import blinding, events, scanning, summary
 from app.cases.editing import refresh_cases_of, set_identity
 from app.cases.idempotency import sha256_of
 from app.cases.schemas import CaseDetails, CaseView, Findings, ImageDetails, ImageKind, State
@@ -21,9 +21,8 @@ from app.cases.service import full_view, get_case_to_change, last_location
 from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.diagnoses import SPECIMEN_LABELS, Specimen
 from app.errors import InvalidInputError, TooLargeError
-from app.imaging import dicom_header
 from app.imaging.limits import Limits
-from app.imaging.picture import Picture, read_picture
+from app.imaging.picture import DICOM_TYPE, Picture, read_picture
 from app.imaging.renditions import blank_thumbnail, thumbnail_of
 from app.imaging.slide import SIGNATURE, SIGNATURE_BYTES
 from app.inference.assessor import Assessors
@@ -53,8 +52,8 @@ class Intake:
             if case.lesion and not case.site:
                 case.site, side = last_location(db, caller, case.lesion.id)
                 case.side = case.side or side
-            if image.media_type == dicom_header.MEDIA_TYPE and case.specimen is Specimen.DERMOSCOPY:
-                _complete(case, dicom_details.stated_in(file), taken_at)
+            if image.media_type == DICOM_TYPE and case.specimen is Specimen.DERMOSCOPY:
+                _complete(case, file, taken_at)
             return _with_image(db, caller, case, image, taken_at, besides)
 
     def add_image(
@@ -101,8 +100,11 @@ class Intake:
                 yield image, picture.taken_at
 
 
-def _complete(case: Case, stated: CaseDetails, taken_at: datetime | None) -> None:
+def _complete(case: Case, file: BinaryIO, taken_at: datetime | None) -> None:
     """A child's lesion, or a nail's, must not be called low because only its file says so."""
+    from app.cases.dicom_details import stated_in
+
+    stated = stated_in(file)
     if not case.site:
         case.site, case.side = stated.site, case.side or stated.side
     if case.age is None and case.birth_date is None:

@@ -1,5 +1,6 @@
 """The `lesionlens` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import gc
 import getpass
 import os
 import sys
@@ -36,10 +37,21 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
 ) -> None:
     """Serve the pages and the REST API."""
-    from app.settings import read_settings
-    from app.web import server
+    # What starting makes is kept for good, so collecting it would only cost time, now and at each later pass.
+    gc.disable()
+    from concurrent.futures import ThreadPoolExecutor
 
-    server.serve(read_settings(), host=host, port=port)
+    from app.inference.assessor import load_assessors
+    from app.settings import read_settings
+
+    settings = read_settings()
+    with ThreadPoolExecutor() as meanwhile:
+        assessors = meanwhile.submit(load_assessors, settings.models_dir, device=settings.device)
+        from app.web import server
+    gc.freeze()
+    gc.enable()
+    # A missing or damaged bundle raises here, before anything is served.
+    server.serve(settings, assessors.result(), host=host, port=port)
 
 
 cli.command()(operating.worker)

@@ -9,7 +9,8 @@ from pydicom import Dataset, uid
 
 from app.cases.schemas import CaseView, ImageView, Sex, Side
 from app.dicom import values
-from app.imaging.dicom_header import MEDIA_TYPE, MOMENTS, as_written, bare, moment
+from app.imaging.dicom_header import MOMENTS, as_written, bare, moment
+from app.imaging.picture import DICOM_TYPE
 from app.typed_text import tidied
 
 PHOTOGRAPHS = (
@@ -28,7 +29,7 @@ UID_SHAPE = re.compile(r"[0-9.]{1,64}")
 
 def source_file(case: CaseView, image: ImageView, original: bytes) -> Dataset | None:
     """The original's header, if results belong in its study. They must never be filed under another patient."""
-    if image.media_type != MEDIA_TYPE or image.is_slide:
+    if image.media_type != DICOM_TYPE or image.is_slide:
         return None
     file = pydicom.dcmread(io.BytesIO(original), stop_before_pixels=True, force=True)
     return file if _is_of_patient(file, case) and UID_SHAPE.fullmatch(bare(file, "StudyInstanceUID")) else None

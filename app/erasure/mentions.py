@@ -12,6 +12,7 @@ from app.batches.tables import BatchFile
 from app.cases.editing import patient_label
 from app.cases.tables import CaseImage, Correction
 from app.deliveries.tables import ArchivedObject
+from app.imaging.picture import DICOM_TYPE
 from app.patients.service import default_issuer, is_same_name, references_of
 from app.patients.tables import Patient
 from app.typed_text import for_search
@@ -48,7 +49,7 @@ def remove_from_moved_cases(db: Session, records: list[Patient]) -> list[CaseIma
             db.delete(held)
     arrived_as_theirs = [case_id for case_id, theirs in periods.items() if theirs[0]]
     db.execute(update(BatchFile).where(BatchFile.case_id.in_(arrived_as_theirs)).values(name=ERASED))
-    dicom = select(CaseImage).where(CaseImage.case_id.in_(cases), CaseImage.media_type == "application/dicom")
+    dicom = select(CaseImage).where(CaseImage.case_id.in_(cases), CaseImage.media_type == DICOM_TYPE)
     return [
         image
         for image in db.scalars(dicom)

@@ -6,7 +6,6 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.valuerep import DA, TM
 
-MEDIA_TYPE = "application/dicom"
 # With the separators that old writers put into each.
 MOMENTS = {"PatientBirthDate": (DA, "[-.]"), "StudyDate": (DA, "[-.]"), "StudyTime": (TM, ":")}
 

@@ -19,6 +19,7 @@ from app.errors import DamagedImageError, EmptyFileError, InvalidInputError, Not
 from app.imaging.limits import DEFAULT_LIMITS, Limits
 
 # Naming the decoders keeps uploads away from Pillow's others, one of which runs Ghostscript.
+DICOM_TYPE = "application/dicom"
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000"]
 if find_spec("pillow_heif"):
     import pillow_heif
@@ -93,7 +94,7 @@ def read_picture(content: bytes, *, shortest_side: int | None = None, limits: Li
             from app.imaging.dicom import open_dicom
 
             image, taken_at, mm_per_pixel = open_dicom(content, limits)
-            picture = _upright(image, image.size, "application/dicom", shortest_side)
+            picture = _upright(image, image.size, DICOM_TYPE, shortest_side)
             return replace(picture, taken_at=taken_at, mm_per_pixel=mm_per_pixel)
         file = Image.open(io.BytesIO(content), formats=FORMATS)
         limits.check_pixels(*file.size)

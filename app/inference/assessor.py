@@ -75,6 +75,10 @@ def load_assessor(models_dir: Path, specimen: Specimen, *, device: Device) -> As
     return Assessor(bundle, device=device)
 
 
+def load_assessors(models_dir: Path, *, device: Device) -> Assessors:
+    return {each: load_assessor(models_dir, each, device=device) for each in Specimen}
+
+
 def judge(reading: Reading, manifest: BundleManifest, version: str | None) -> Result:
     if reason := _reason_to_decline(reading, manifest):
         return Result(Assessment(status=Status.DECLINED, reason=reason, model_version=version))

@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from app.inference.bundle import checksum
-from app.inference.runtime import BatchingGraph, Device, Graph, Ranges, SharingGraph, onnxruntime
+from app.inference.runtime import BatchingGraph, Device, Graph, Ranges, SpreadingGraph, onnxruntime
 
 logger = logging.getLogger(__name__)
 GPU_BATCH = 4
@@ -18,7 +18,7 @@ QUANTISER = Path(__file__).with_name("quantisation.py")
 def served_graph(stored: bytes, ranges: Ranges | None, *, device: Device) -> Graph:
     """Only a graph with ranges, which was shown to be safe in eight bits, leaves single precision."""
     if device == "cpu":
-        return SharingGraph(stored if ranges is None else _cached_or_derived(stored, ranges))
+        return SpreadingGraph(stored if ranges is None else _cached_or_derived(stored, ranges))
 
     from app.inference.quantisation import halved
 

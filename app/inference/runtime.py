@@ -5,7 +5,7 @@ from collections import deque
 from concurrent.futures import Future
 from functools import cached_property
 from threading import Lock
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,31 +67,28 @@ class Graph:
     def run(self, image: Planes) -> Outputs:
         return self._run(image[None])[0]
 
+    def run_alone(self, image: Planes) -> Outputs:
+        """For when no other picture is being assessed."""
+        return self.run(image)
+
     def _run(self, images: Planes) -> list[Outputs]:
         outputs = self._session.run(None, {INPUT: images})
         return [dict(zip(self._outputs, row, strict=True)) for row in zip(*outputs, strict=True)]
 
 
-class SharingGraph(Graph):
+class SpreadingGraph(Graph):
     """A picture that is alone is spread over the cores. In company each keeps to one, which wastes less."""
 
-    # One entry for each run in progress, of any graph.
-    _running: ClassVar[list[None]] = []
-
     def __init__(self, model: bytes) -> None:
-        super().__init__(model, device="cpu", threads=min(CORES, MOST_THREADS))
+        super().__init__(model, device="cpu")
         self._model = model
 
     @cached_property
-    def _on_one_core(self) -> Graph:
-        return Graph(self._model, device="cpu")
+    def _on_every_core(self) -> Graph:
+        return Graph(self._model, device="cpu", threads=min(CORES, MOST_THREADS))
 
-    def run(self, image: Planes) -> Outputs:
-        self._running.append(None)
-        try:
-            return self._on_one_core.run(image) if len(self._running) > 1 else super().run(image)
-        finally:
-            self._running.pop()
+    def run_alone(self, image: Planes) -> Outputs:
+        return self._on_every_core.run(image)
 
 
 class BatchingGraph(Graph):

@@ -9,9 +9,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import lazyload
 
 from app.cases.tables import Case, CaseImage
-from app.diagnoses import Specimen
 from app.errors import SetupError, UnavailableError
-from app.inference.assessor import Assessor, Assessors, MissingModel, load_assessor
+from app.inference.assessor import Assessor, Assessors, MissingModel, load_assessors
 from app.registry.service import Registry
 from app.registry.serving import ActiveAssessors
 from app.settings import Settings
@@ -21,12 +20,9 @@ LATEST_CASES = 5
 GIGA = 10**9
 
 
-def installed_assessors(settings: Settings) -> Assessors:
-    return {each: load_assessor(settings.models_dir, each, device=settings.device) for each in Specimen}
-
-
 def active_assessors(settings: Settings, store: Store) -> Assessors:
-    return ActiveAssessors(Registry(store, settings.models_dir), installed_assessors(settings), device=settings.device)
+    installed = load_assessors(settings.models_dir, device=settings.device)
+    return ActiveAssessors(Registry(store, settings.models_dir), installed, device=settings.device)
 
 
 def device_of(assessors: Iterable[Assessor | MissingModel]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from app.errors import InvalidInputError
 from app.imaging.limits import COARSEST_MICRONS, FINEST_MICRONS, MICRONS_PER_MM, Limits
-from app.imaging.picture import Picture, read_picture_file
+from app.imaging.picture import DICOM_TYPE, Picture, read_picture_file
 from app.imaging.pyramid import is_tiff, tiff_header
 from app.imaging.slide import Size, Slide, may_be_slide, vendor_of
 from app.inference.assessment import Notice
@@ -72,7 +72,7 @@ def _header_of(path: Path) -> tuple[SlideHeader, bool] | None:
     """And whether a scanner made the file. None for a DICOM file that is no whole slide."""
     if vendor := vendor_of(path):
         slide = Slide(path)
-        header = SlideHeader(slide.size, "application/dicom" if vendor == "dicom" else "image/tiff", _scale_of(slide))
+        header = SlideHeader(slide.size, DICOM_TYPE if vendor == "dicom" else "image/tiff", _scale_of(slide))
         return header, vendor != "generic-tiff" or slide.has_levels
     if is_tiff(path):
         size, microns = tiff_header(path)

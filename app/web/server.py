@@ -12,8 +12,9 @@ import uvicorn
 
 from app.accounts.service import issue_setup_token
 from app.errors import SetupError, UnavailableError
+from app.inference.assessor import Assessors
 from app.logs import log_as_json
-from app.operations.checks import installed_assessors, places_of
+from app.operations.checks import places_of
 from app.settings import Settings
 from app.web.application import create_app
 
@@ -21,12 +22,11 @@ EVERY_ADDRESS = ("0.0.0.0", "::")
 DRAIN_SECONDS = 30
 
 
-def serve(settings: Settings, *, host: str, port: int) -> None:
+def serve(settings: Settings, assessors: Assessors, *, host: str, port: int) -> None:
     log_as_json(settings.log_level)
     # uvicorn drains first and then passes the signal on, which would otherwise read as a failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # A missing or damaged bundle raises here, before anything is served.
-    app = create_app(settings, installed_assessors(settings))
+    app = create_app(settings, assessors)
     app.state.services.store.files.hold_temporary_files()
     # Listening comes first: a second server that cannot start must not replace the first one's link.
     listener = _listen(host, port)

@@ -9,9 +9,9 @@ import pytest
 from sqlalchemy import select
 
 from app.cases import intake, scanning
+from app.inference.assessor import load_assessors
 from app.inference.bundle import Bundle
 from app.jobs.tables import Job
-from app.operations.checks import installed_assessors
 from app.registry.tables import Origin
 from app.settings import Settings
 from app.web.application import create_app
@@ -86,7 +86,7 @@ def test_a_slide_is_not_called_damaged_when_its_disk_goes_away(during, hospital,
         monkeypatch.setattr(owner, step, leaving)
 
     settings = Settings(models_dir=colon_models)
-    app = create_app(settings, assessors := installed_assessors(settings))
+    app = create_app(settings, assessors := load_assessors(settings.models_dir, device="cpu"))
     client = type(hospital)(app, headers=hospital.headers)
     worker = worker_for(settings, app.state.services.store, assessors)
     if during == "upload":
