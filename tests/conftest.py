@@ -4,8 +4,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from app.diagnoses import Specimen
-from app.inference.assessor import Assessor, load_assessor
+from app.inference.assessor import Assessor, load_assessors
 from app.inference.bundle import Bundle, ScreenLimit
 from tests.histology import write_colon_bundle
 from tests.peers.stack import running_stack
@@ -106,7 +105,7 @@ def lenient_models(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def lenient_assessors(lenient_models):
-    return {specimen: load_assessor(lenient_models, specimen, device="cpu") for specimen in Specimen}
+    return load_assessors(lenient_models, device="cpu")
 
 
 @pytest.fixture(scope="session")
