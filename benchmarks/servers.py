@@ -21,6 +21,15 @@ LOG = Path("build/servers.log")
 
 class Server(httpx.Client):
     started_in: float
+    process_group: int
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        os.killpg(self.process_group, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self.process_group, signal.SIGCONT)
 
 
 def environment_for(data_dir: Path) -> dict[str, str]:
@@ -62,7 +71,7 @@ def _running(command: list[str], ready_path: str, environment: dict[str, str]) -
                 if process.poll() is not None or time.monotonic() > start + START_SECONDS:
                     raise RuntimeError(f"{' '.join(command)} did not start. See {LOG}.")
                 time.sleep(0.05)
-            client.started_in = time.monotonic() - start
+            client.started_in, client.process_group = time.monotonic() - start, process.pid
             yield client
     finally:
         with suppress(ProcessLookupError):

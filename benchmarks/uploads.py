@@ -18,7 +18,7 @@ DATA = Path(os.environ.get("LESIONLENS_TEST_DATA", "../shared/data"))
 PICTURES, WARM_UP, CLIENTS = 30, 3, 16
 SMALL, LARGE = (600, 450), (4000, 3000)
 # The baseline's quickest workers and batch on two cores: for one client, and for many.
-ALONE, IN_A_CROWD = (1, 8), (CORES, 2)
+ALONE, IN_A_CROWD = (1, 8), (CORES, 1)
 
 
 def pictures_of(size: tuple[int, int]) -> list[bytes]:
@@ -39,17 +39,22 @@ def _sent(client: httpx.Client, path: str, pictures: list[bytes]) -> Answers:
         return list(clients.map(send, pictures))
 
 
+def _compared(
+    name: str, ours: servers.Server, theirs: servers.Server, jobs: list[list[bytes]], warm_up: int
+) -> Figures:
+    def send_to_ours(pictures: list[bytes]) -> Answers:
+        # An idle LitServe worker that batches polls its queue without rest, and takes a core.
+        with theirs.paused():
+            return _sent(ours, "/api/v1/cases", pictures)
+
+    return compare(name, send_to_ours, partial(_sent, theirs, "/predict"), jobs, images=len(jobs[-1]), warm_up=warm_up)
+
+
 def workloads() -> Iterator[Figures]:
     small = pictures_of(SMALL)
-    with servers.lesionlens("integration") as (client, _):
-        ours = partial(_sent, client, "/api/v1/cases")
+    with servers.lesionlens("integration") as (ours, _):
         with servers.baseline(*ALONE) as theirs:
             for name, pictures in (("rest_small", small * 3), ("rest_large", pictures_of(LARGE))):
-                jobs = [[picture] for picture in pictures[:WARM_UP] + pictures]
-                yield compare(name, ours, partial(_sent, theirs, "/predict"), jobs, warm_up=WARM_UP)
+                yield _compared(name, ours, theirs, [[each] for each in pictures[:WARM_UP] + pictures], WARM_UP)
         with servers.baseline(*IN_A_CROWD) as theirs:
-            crowd = small * 2
-            jobs = [crowd[:CLIENTS], *[crowd] * 5]
-            yield compare(
-                "rest_throughput", ours, partial(_sent, theirs, "/predict"), jobs, images=len(crowd), warm_up=1
-            )
+            yield _compared("rest_throughput", ours, theirs, [small[:CLIENTS], *[small * 2] * 5], warm_up=1)

@@ -32,8 +32,11 @@ class Baseline(litserve.LitAPI):  # type: ignore[misc]
     def batch(self, items: list[Item]) -> list[Item]:
         return items
 
-    def predict(self, items: list[Item]) -> list[Any]:
-        return list(zip(self.model.predict([planes for planes, _ in items]), (size for _, size in items), strict=True))
+    def predict(self, given: Item | list[Item]) -> Any:
+        """With a batch of one, LitServe passes the item itself."""
+        if isinstance(given, tuple):
+            return self.predict([given])[0]
+        return list(zip(self.model.predict([planes for planes, _ in given]), (size for _, size in given), strict=True))
 
     def encode_response(self, output: Any) -> dict[str, Any]:
         (probabilities, logits), size = output
