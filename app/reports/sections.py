@@ -50,7 +50,8 @@ def lesion_lines(dossier: Dossier) -> Lines:
     yield "Specimen", SPECIMEN_LABELS[case.specimen]
     yield "Taken", f"{case.captured_at:%Y-%m-%d %H:%M}" if case.captured_at else None
     yield "Received", _local(case.created_at)
-    yield "Diameter", case.diameter_mm and f"{case.diameter_mm:g} mm, as measured on the skin"
+    where = "" if case.specimen is Specimen.COLORECTAL_HISTOLOGY else ", as measured on the skin"
+    yield "Diameter", case.diameter_mm and f"{case.diameter_mm:g} mm{where}"
     yield "Change", case.reported_change
     if measures:
         size = measures.longest_mm and f"longest {measures.longest_mm:g} mm"
