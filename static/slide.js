@@ -95,7 +95,7 @@ async function follow() {
   if (assessment && assessment.status !== "pending") {
     // Loading the page again would cost a reader their place and what they have typed.
     if (!isTouched) return location.reload();
-    return byId("scanning").replaceChildren("The model has finished. ", Object.assign(document.createElement("a"), { href: location.href, text: "Show its result" }));
+    return byId("scanning").replaceChildren("The slide has been processed. ", Object.assign(document.createElement("a"), { href: location.href, text: "Show its result" }));
   }
   if (assessment) document.querySelector("#scanning progress").value = assessment.progress;
   status.textContent = assessment ? `${Math.floor(assessment.progress * 100)}%` : "No answer from the server.";

@@ -26,11 +26,16 @@ REGION_SPACING = 0.04
 LEAST_SCORED_SHARE = 0.25
 # How many times coarser than the model's own scale a slide may be: without a warning, and at all.
 COARSE, TOO_COARSE = 1.5, 4.2
-SCALE_NEEDED = Notice(code="scale_needed", message="The file states no plausible scale. Give its microns per pixel.")
+SCALE_NEEDED = Notice(
+    code="scale_needed",
+    message="The file states no plausible scale. Give its microns per pixel or, if it is not histology, "
+    "send it again as the right specimen.",
+)
 NO_DIAGNOSIS = Notice(
     code="no_slide_diagnosis",
     message="The model has been validated on single fields only, so it gives no diagnosis for a slide. "
-    "The heat map suggests where to look first, and rules nothing out.",
+    "The heat map suggests where to look first, and rules nothing out. It scores cancer alone, so a precancer can "
+    "look like normal tissue.",
 )
 
 

@@ -39,7 +39,7 @@ from tests.histology import (
     tiff,
     write_colon_bundle,
 )
-from tests.support import DATA, as_dicom, dice, needs_data, pdf_text, saved, serving, wait_for
+from tests.support import DATA, as_dicom, dice, lesion, needs_data, pdf_text, saved, serving, wait_for
 
 SECTION = section()
 TUMOUR = (7 * TILE, 3 * TILE)
@@ -241,6 +241,26 @@ def test_a_single_field_is_assessed_at_once_in_words_that_fit_the_colon(hospital
 def test_a_dicom_field_with_a_tiff_preamble_is_read_as_dicom(hospital):
     content = b"II*\0" + as_dicom(np.asarray(stained((64, 64), PINK)))[4:]
     assert hospital.new_case(content, specimen=COLON)["assessment"]["diagnosis"] == "normal"
+
+
+@pytest.mark.parametrize(("specimen", "is_skin"), [(COLON, False), ("skin_histology", True)])
+def test_only_a_skin_case_speaks_of_skin(hospital, reader, specimen, is_skin):
+    case = hospital.new_case(saved(stained((128, 128), PINK)), specimen=specimen, diameter_mm=6)
+    reader.sign(case, "melanoma" if is_skin else "polyp", action="biopsy")
+    page = reader.get(f"/cases/{case['id']}").text
+    report = pdf_text(hospital.get(f"/api/v1/cases/{case['id']}/report.pdf").content)
+    assert "Enter the result" in page
+    assert "6 mm" in report
+    assert {"Breslow" in page, "Melanoma" in page, "palms/soles" in page, "on the skin" in report} == {is_skin}
+
+
+def test_a_heat_map_comes_with_a_warning_that_it_misses_precancer(scanned, reader):
+    assert "a precancer can look like normal tissue" in reader.get(f"/cases/{scanned(FILES['SVS'])['id']}").text
+
+
+def test_a_large_photograph_sent_as_colon_points_to_the_specimen(scanned):
+    reason = scanned(saved(lesion().resize((2100, 1400))))["assessment"]["reason"]
+    assert (reason["code"], "the right specimen" in reason["message"]) == ("scale_needed", True)
 
 
 def test_the_colon_model_never_answers_for_skin(hospital):
