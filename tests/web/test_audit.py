@@ -137,6 +137,7 @@ def test_dicom_and_batches_in_and_dicom_out(app, hospital, doctor, admin, news):
     assert (sent.action, str(sent.case_id), str(sent.subject_id)) == ("exported", case["id"], destination["id"])
 
 
+@pytest.mark.usefixtures("lenient")
 def test_sign_ins_accounts_keys_models_and_backups(app, account, stranger, admin, news, colon_models, tmp_path):
     news()
     for name, password in [("my secret", "x"), ("Reader", "wrong"), ("Reader", PASSWORD)]:

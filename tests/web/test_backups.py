@@ -42,7 +42,7 @@ def upgrade():
 
 
 @pytest.fixture
-def clinic(app, doctor, triaged, colon_models):
+def clinic(lenient, app, doctor, triaged, colon_models):
     """Rows that refer to earlier and to later rows of their own table, a queued job and a promoted model."""
     merged, kept = (triaged("low", doctor, patient_ref=ref, lesion_ref="1", patient_name="Zoë 王") for ref in "AB")
     doctor.call("POST", f"/patients/{merged['patient_id']}/merge", into_ref="B", reason="Registered twice")
