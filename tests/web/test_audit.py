@@ -196,7 +196,8 @@ def test_the_database_refuses_to_change_the_trail(either, admin, store, news):
     assert [row.way for row in news()] == ["GET /api/v1/audit"]
 
 
-def test_no_search_and_no_look_walks_the_trail(hospital, admin, store):
+@pytest.mark.parametrize("either", ["sqlite"], indirect=True)  # Only SQLite counts its steps.
+def test_no_search_and_no_look_walks_the_trail(either, hospital, admin, store):
     case = hospital.new_case(PICTURE, patient_ref="P-1")
     me, start, steps = uuid.UUID(admin.call("GET", "/me")["id"]), now(), []
     with store.database.write() as db:
