@@ -42,9 +42,11 @@ def serve(
     from concurrent.futures import ThreadPoolExecutor
 
     from app.inference.assessor import load_assessors
+    from app.logs import log_as_json
     from app.settings import read_settings
 
     settings = read_settings()
+    log_as_json(settings.log_level)
     with ThreadPoolExecutor() as meanwhile:
         assessors = meanwhile.submit(load_assessors, settings.models_dir, device=settings.device)
         from app.web import server

@@ -18,8 +18,8 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from app.errors import DamagedImageError, EmptyFileError, InvalidInputError, NotAnImageError
 from app.imaging.limits import DEFAULT_LIMITS, Limits
 
-# Naming the decoders keeps uploads away from Pillow's others, one of which runs Ghostscript.
 DICOM_TYPE = "application/dicom"
+# Naming the decoders keeps uploads away from Pillow's others, one of which runs Ghostscript.
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000"]
 if find_spec("pillow_heif"):
     import pillow_heif

@@ -13,7 +13,6 @@ import uvicorn
 from app.accounts.service import issue_setup_token
 from app.errors import SetupError, UnavailableError
 from app.inference.assessor import Assessors
-from app.logs import log_as_json
 from app.operations.checks import places_of
 from app.settings import Settings
 from app.web.application import create_app
@@ -23,7 +22,6 @@ DRAIN_SECONDS = 30
 
 
 def serve(settings: Settings, assessors: Assessors, *, host: str, port: int) -> None:
-    log_as_json(settings.log_level)
     # uvicorn drains first and then passes the signal on, which would otherwise read as a failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     app = create_app(settings, assessors)
