@@ -51,7 +51,8 @@ class EagerModel:
     def __init__(self, specimen: Specimen) -> None:
         bundle = installed_bundle(specimen)
         self.manifest = bundle.manifest
-        self.networks = networks_of(bundle).eval().to(memory_format=torch.channels_last)
+        self.device = read_settings().device
+        self.networks = networks_of(bundle).eval().to(self.device).to(memory_format=torch.channels_last)
         use_torchvisions_deformable_convolution(self.networks)
 
     def decode(self, file: Path | BinaryIO) -> tuple[Tensor, Size]:
@@ -64,11 +65,12 @@ class EagerModel:
 
     @torch.inference_mode()
     def predict(self, planes: list[Tensor]) -> list[tuple[dict[str, float], MaskLogits]]:
-        images = torch.stack(planes).contiguous(memory_format=torch.channels_last)
+        images = torch.stack(planes).to(self.device).contiguous(memory_format=torch.channels_last)
         outputs = {name: network(images) for name, network in self.networks.items()}
-        rows = self.manifest.ensemble.probabilities({name: output.logits.numpy() for name, output in outputs.items()})
+        logits = {name: output.logits.cpu().numpy() for name, output in outputs.items()}
+        rows = self.manifest.ensemble.probabilities(logits)
         named = [dict(zip(self.manifest.classes, row, strict=True)) for row in rows.tolist()]
-        return list(zip(named, outputs["stnet"].mask_logits[:, 0].numpy(), strict=True))
+        return list(zip(named, outputs["stnet"].mask_logits[:, 0].cpu().numpy(), strict=True))
 
 
 def drawn_mask(logits: MaskLogits, size: Size) -> Image.Image:
