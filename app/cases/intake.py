@@ -45,16 +45,19 @@ class Intake:
     ) -> CaseView:
         findings = details.model_dump(include={"specimen", *Findings.model_fields})
         case = Case(id=uuid.uuid4(), owner_id=caller.id, state=State.UNREAD, images=[], readers=[], **findings)
-        with self._stored(file, details.specimen, about) as (image, taken_at), self.store.database.write() as db:
-            set_identity(db, caller, case, details)
-            if details.patient_name or details.birth_date:
-                refresh_cases_of(db, case.patient)
-            if case.lesion and not case.site:
-                case.site, side = last_location(db, caller, case.lesion.id)
-                case.side = case.side or side
-            if image.media_type == DICOM_TYPE and case.specimen is Specimen.DERMOSCOPY:
-                _complete(case, file, taken_at)
-            return _with_image(db, caller, case, image, taken_at, besides)
+        with self._stored(file, details.specimen, about) as (image, taken_at):
+            case.captured_at = case.captured_at or taken_at
+            stated = _stated_in(file, image) if case.specimen is Specimen.DERMOSCOPY else None
+            with self.store.database.write() as db:
+                set_identity(db, caller, case, details)
+                if details.patient_name or details.birth_date:
+                    refresh_cases_of(db, case.patient)
+                if case.lesion and not case.site:
+                    case.site, side = last_location(db, caller, case.lesion.id)
+                    case.side = case.side or side
+                if stated:
+                    _complete(case, stated)
+                return _with_image(db, caller, case, image, besides)
 
     def add_image(
         self, caller: Caller, file: BinaryIO, case_id: uuid.UUID, about: ImageDetails, besides: Besides
@@ -64,10 +67,11 @@ class Intake:
         with self._stored(file, specimen, about) as (image, taken_at), self.store.database.write() as db:
             case = get_case_to_change(db, caller, case_id)
             case.revision += 1
+            case.captured_at = case.captured_at or taken_at
             if image.assessments or image.is_slide:
                 # Nobody has looked at this picture, and it may be the worrying one.
                 case.state, case.from_archive = State.UNREAD, False
-            return _with_image(db, caller, case, image, taken_at, besides)
+            return _with_image(db, caller, case, image, besides)
 
     @contextmanager
     def _stored(
@@ -100,16 +104,20 @@ class Intake:
                 yield image, picture.taken_at
 
 
-def _complete(case: Case, file: BinaryIO, taken_at: datetime | None) -> None:
-    """A child's lesion, or a nail's, must not be called low because only its file says so."""
+def _stated_in(file: BinaryIO, image: CaseImage) -> CaseDetails | None:
+    if image.media_type != DICOM_TYPE:
+        return None
     from app.cases.dicom_details import stated_in
 
-    stated = stated_in(file)
+    return stated_in(file)
+
+
+def _complete(case: Case, stated: CaseDetails) -> None:
+    """A child's lesion, or a nail's, must not be called low because only its file says so."""
     if not case.site:
         case.site, case.side = stated.site, case.side or stated.side
     if case.age is None and case.birth_date is None:
-        visit = (case.captured_at or taken_at or datetime.now().astimezone()).date()
-        case.age = stated.age or summary.age_from(stated.birth_date, visit)
+        case.age = stated.age or summary.age_from(stated.birth_date, summary.visit_day(case))
 
 
 def _digest(file: BinaryIO, check_bytes: Callable[[int], None]) -> str:
@@ -142,14 +150,11 @@ def _describe(image: CaseImage, opened: Picture | SlideHeader, mm_per_pixel: flo
     image.fingerprint = digest[:FINGERPRINT_CHARACTERS]
 
 
-def _with_image(
-    db: Session, caller: Caller, case: Case, image: CaseImage, taken_at: datetime | None, besides: Besides
-) -> CaseView:
+def _with_image(db: Session, caller: Caller, case: Case, image: CaseImage, besides: Besides) -> CaseView:
     with db.no_autoflush:
         if image.is_slide:
             scanning.start(db, image)
         case.images.append(image)
-        case.captured_at = case.captured_at or taken_at
         summary.refresh(case)
         blinding.note_sight(case, caller)
     db.add(case)

@@ -59,9 +59,13 @@ def age_from(birth_date: date | None, visit: date) -> int | None:
     return max(0, visit.year - birth_date.year - ((visit.month, visit.day) < (birth_date.month, birth_date.day)))
 
 
+def visit_day(case: Case) -> date:
+    return (case.captured_at or (case.created_at or now()).astimezone()).date()
+
+
 def refresh(case: Case) -> None:
     """Call it after any change to a case's pictures, details or patient."""
-    case.visit_date = (case.captured_at or (case.created_at or now()).astimezone()).date()
+    case.visit_date = visit_day(case)
     assessment = assessment_of(case, most_worrying(case)) or UNSCORED
     case.triage = assessment.triage or Status.DECLINED
     case.urgency = URGENCY[assessment.triage]
