@@ -3,6 +3,8 @@
 import re
 import uuid
 import zlib
+from collections.abc import Iterator
+from lzma import LZMAError
 from pathlib import Path, PureWindowsPath
 from zipfile import BadZipFile, ZipFile
 
@@ -27,9 +29,10 @@ _lineage = TypeAdapter(Lineage)
 def export_bundle(registry: Registry, version: str, path: Path) -> None:
     if path.exists():
         raise ConflictError(f"{path} exists already.")
-    contents = contents_of(registry.bundle(version))
+    files = contents_of(registry.bundle(version))
     with registry.store.database.write() as db:
-        contents[LINEAGE], model = _lineage.dump_json(lineage_of(db, version)), find_model(db, version)
+        # First, since a damaged index can hide the last entries, and only this one could go unnoticed.
+        contents, model = {LINEAGE: _lineage.dump_json(lineage_of(db, version))} | files, find_model(db, version)
         record(db, [Entry(Action.EXPORTED, subject="model", subject_id=model.id if model else None)])
     with ZipFile(path, "x") as archive:
         for name, content in contents.items():
@@ -39,7 +42,9 @@ def export_bundle(registry: Registry, version: str, path: Path) -> None:
 def import_bundle(registry: Registry, path: Path, *, device: Device) -> str:
     """Takes an exported file or a bundle's folder, and returns its version."""
     with registry.store.files.scratch_folder(f"import-{uuid.uuid4()}") as scratch:
-        folder = path if path.is_dir() else _unpacked(path, scratch)
+        folder = path if path.is_dir() else scratch
+        for name, content in () if path.is_dir() else _files_in(path):
+            (folder / name).write_bytes(content)
         if not (folder / MANIFEST).exists():
             raise BundleError(f"{path} is not a model: it has no {MANIFEST}.")
         try:
@@ -57,10 +62,13 @@ def import_bundle(registry: Registry, path: Path, *, device: Device) -> str:
         return bundle.version
 
 
-def _unpacked(path: Path, folder: Path) -> Path:
+def _files_in(path: Path) -> Iterator[tuple[str, bytes]]:
     """Folders inside it are dropped, so a bundle that someone zipped by hand will do, and nothing lands elsewhere."""
     try:
         with ZipFile(path) as archive:
+            for each in archive.infolist():
+                # This compares its name with the index's.
+                archive.open(each).close()
             named = [(PureWindowsPath(each.filename).name, each) for each in archive.infolist()]
             wanted = [(name, each) for name, each in named if name in (MANIFEST, LINEAGE) or GRAPH.fullmatch(name)]
             if len(dict(wanted)) < len(wanted):
@@ -68,7 +76,6 @@ def _unpacked(path: Path, folder: Path) -> Path:
             if sum(each.file_size for _, each in wanted) > MOST_GIGABYTES * 10**9:
                 raise TooLargeError(f"{path} unpacks to more than {MOST_GIGABYTES} GB.")
             for name, each in wanted:
-                (folder / name).write_bytes(archive.read(each))
-    except (BadZipFile, EOFError, zlib.error, RuntimeError) as error:
+                yield name, archive.read(each)
+    except (BadZipFile, EOFError, LZMAError, OSError, RuntimeError, ValueError, zlib.error) as error:
         raise BundleError(f"{path} is not an exported model, or is damaged.") from error
-    return folder

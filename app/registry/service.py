@@ -103,7 +103,7 @@ class Registry:
         return bundle
 
     def register(self, bundle: Bundle, origin: Origin, lineage: Lineage | None = None) -> None:
-        """The files are durable before the row commits. Registering again mends damaged files, and adds no row."""
+        """The files are durable before the row commits. Registering again mends damaged files, and adds patients."""
         manifest, version = bundle.manifest, bundle.version
         for name, content in contents_of(bundle).items():
             self.store.files.put(_file_name(version, name), content)
@@ -113,10 +113,12 @@ class Registry:
                     RegisteredModel(version=version, specimen=manifest.specimen, origin=origin, parent=manifest.parent)
                 )
                 db.flush()
-                db.add_all(
-                    ModelPatient(version=version, patient_id=patient_id, split=split)
-                    for patient_id, split in (lineage or {}).items()
-                )
+            known = lineage_of(db, version)
+            db.add_all(
+                ModelPatient(version=version, patient_id=patient_id, split=split)
+                for patient_id, split in (lineage or {}).items()
+                if patient_id not in known
+            )
 
     def keep(self, bundle: Bundle) -> None:
         """Copies an installed bundle into the file store, where an upgrade cannot replace it."""

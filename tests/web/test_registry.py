@@ -15,7 +15,7 @@ from app.inference.assessor import load_assessor
 from app.inference.bundle import Bundle, checksum
 from app.manifest import Split
 from app.patients.service import get_patient
-from app.registry.service import latest_comparison
+from app.registry.service import latest_comparison, lineage_of
 from app.registry.tables import Origin
 from app.retraining.forgetting import forget_patient
 from app.retraining.selection import select_cases
@@ -305,3 +305,38 @@ def test_forgetting_a_patient_clears_their_copies_and_names_what_learnt_from_the
         left = {str(each.case_id) for each in db.query(SnapshotImage)}
         assert (len(left), other["id"] in left) == (2, True)
         assert tested["id"] not in latest_comparison(db, unrelated).model_dump_json()
+
+
+@pytest.fixture
+def taught(app, tmp_path):
+    """Registers a model that was trained on the patients of these cases."""
+    numbers = itertools.count(2)
+
+    def make(*cases, **changes):
+        bundle = write_colon_bundle(tmp_path / f"taught{(number := next(numbers))}", **scored(number), **changes)
+        lineage = {uuid.UUID(case["patient_id"]): Split.TRAIN for case in cases}
+        app.state.services.registry.register(bundle, Origin.RETRAINED, lineage)
+        return bundle.version
+
+    return make
+
+
+def test_damage_to_an_archives_index_is_named_and_never_just_drops_its_patients(taught, tmp_path):
+    command("models", "export", taught({"patient_id": str(uuid.uuid4())}), path := tmp_path / "model.zip")
+    whole = path.read_bytes()
+    name_of_patients, start_of_index = whole.rindex(b"patients.json"), len(whole) - 4
+    last_entry = whole.rindex(b"PK\1\2")
+    comment_length_before_last = whole.rindex(b"PK\1\2", 0, last_entry) + 33
+    for place in (name_of_patients, comment_length_before_last, start_of_index):
+        path.write_bytes(whole[:place] + b"Z" + whole[place + 1 :])
+        with pytest.raises(BundleError, match=r"model\.zip is not"):
+            command("models", "import", path)
+
+
+def test_an_export_brings_its_patients_though_its_folder_was_imported_first(models, store, tmp_path):
+    bundle, patient_id = write_colon_bundle(tmp_path / "made", **scored(weight=2)), uuid.uuid4()
+    files = files_of(bundle) | {"patients.json": json.dumps({str(patient_id): "train"})}
+    for path in (bundle.folder, *[zipped(tmp_path / "model.zip", files)] * 2):
+        command("models", "import", path)
+    with store.database.read() as db:
+        assert lineage_of(db, bundle.version) == {patient_id: Split.TRAIN}
