@@ -13,7 +13,7 @@ from app.accounts.service import account_named
 from app.accounts.tables import Account
 from app.audit.activity import Action
 from app.audit.recording import Entry, record_now
-from app.audit.tables import AuditEvent
+from app.audit.tables import AuditEvent, is_erasure_of
 from app.cases.tables import Case
 from app.db import Database
 from app.errors import NotFoundError
@@ -93,7 +93,7 @@ def _patient_ids(db: Session, typed: str) -> list[uuid.UUID]:
     ids = list(db.scalars(select(Patient.id).filter_by(reference=typed)))
     with suppress(ValueError):
         # A reference can have an id's shape too, and must not get into the trail as one.
-        if db.get(Patient, given := uuid.UUID(typed)) or db.scalar(select(exists().where(_is_erasure_of([given])))):
+        if db.get(Patient, given := uuid.UUID(typed)) or db.scalar(select(exists().where(is_erasure_of([given])))):
             ids.append(given)
     if not ids:
         raise NotFoundError("No patient has that reference. An erased patient is found by the id under Erasures.")
@@ -107,17 +107,13 @@ def _concerns(db: Session, ids: list[uuid.UUID]) -> ColumnElement[bool]:
     cases = set(db.scalars(select(Case.id).where(Case.patient_id.in_(patients))))
     if erased := [each for each in ids if each not in known]:
         # Only the erasure's own rows still tell which records and cases were theirs.
-        erasures = db.scalars(select(AuditEvent.subject_id).where(_is_erasure_of(erased)).distinct()).all()
+        erasures = db.scalars(select(AuditEvent.subject_id).where(is_erasure_of(erased)).distinct()).all()
         for row in db.scalars(
             select(AuditEvent).filter_by(action=Action.ERASED).where(AuditEvent.subject_id.in_(erasures))
         ):
             patients.update(filter(None, [row.patient_id]))
             cases.update(filter(None, [row.case_id]))
     return AuditEvent.patient_id.in_(patients) | AuditEvent.case_id.in_(cases)
-
-
-def _is_erasure_of(patients: list[uuid.UUID]) -> ColumnElement[bool]:
-    return AuditEvent.patient_id.in_(patients) & (AuditEvent.action == Action.ERASED).is_(True)
 
 
 def _names(db: Session, ids: set[uuid.UUID]) -> dict[uuid.UUID | None, str | None]:

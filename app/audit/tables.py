@@ -1,8 +1,9 @@
 import uuid
 
-from sqlalchemy import Index
+from sqlalchemy import ColumnElement, Index, Select
 from sqlalchemy.orm import Mapped
 
+from app.audit.activity import Action
 from app.db import Table
 
 
@@ -33,3 +34,8 @@ class AuditEvent(Table):
     # Anything else: its kind, and its id.
     subject: Mapped[str | None]
     subject_id: Mapped[uuid.UUID | None]
+
+
+def is_erasure_of(patients: list[uuid.UUID] | Select[uuid.UUID]) -> ColumnElement[bool]:
+    # IS TRUE keeps SQLite on the patient's index.
+    return AuditEvent.patient_id.in_(patients) & (AuditEvent.action == Action.ERASED).is_(True)

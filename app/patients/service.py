@@ -37,6 +37,12 @@ def records_of(db: Session, patient: Patient) -> list[Patient]:
     return [patient, *(record for each in merged for record in records_of(db, each))]
 
 
+def kept_records(db: Session) -> dict[uuid.UUID, uuid.UUID]:
+    """For each record that was merged, the one that holds its cases now."""
+    merged = db.scalars(select(Patient.id).where(Patient.merged_into_id.is_not(None))).all()
+    return {each: get_patient(db, each).id for each in merged}
+
+
 def references_of(db: Session, patient: Patient) -> set[str]:
     return {record.reference for record in records_of(db, patient)}
 

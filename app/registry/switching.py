@@ -1,25 +1,17 @@
 """Promotion and rollback."""
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from app.audit.activity import Action
-from app.audit.tables import AuditEvent
 from app.diagnoses import SPECIMEN_LABELS, Specimen
 from app.errors import ConflictError
 from app.evaluation import gate
 from app.inference.runtime import Device
-from app.manifest import Split
-from app.patients.tables import Patient
+from app.registry import consent
 from app.registry.service import Registry, latest_comparison, try_out
-from app.registry.tables import ModelPatient, Switch, SwitchKind
+from app.registry.tables import Switch, SwitchKind
 from app.typed_text import Line, Typed
-
-# By the trail, since an imported model also names patients that this clinic never had.
-WAS_ERASED = exists().where(
-    AuditEvent.patient_id == ModelPatient.patient_id, (AuditEvent.action == Action.ERASED).is_(True)
-)
 
 
 class Decision(Typed):
@@ -33,14 +25,7 @@ def refusals(db: Session, version: str, active: str | None) -> list[str]:
         found = [f"It has not been compared with the active model. Run: lesionlens models compare {version}"]
     else:
         found = gate.refusals(comparison)
-    learnt_from = select(ModelPatient.patient_id).where(
-        ModelPatient.version == version, ModelPatient.split != Split.TEST
-    )
-    if count := db.scalar(select(func.count()).where(Patient.id.in_(learnt_from), Patient.training_opt_out)):
-        found.append(f"It learnt from {count} patient(s) who have since opted out. Retrain without them.")
-    if count := db.scalar(select(func.count()).select_from(learnt_from.where(WAS_ERASED).subquery())):
-        found.append(f"It learnt from {count} patient(s) who have since been erased. Retrain without them.")
-    return found
+    return found + consent.objections(db, version, active)
 
 
 def promote(registry: Registry, version: str, decision: Decision, *, override: bool, device: Device) -> Switch:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.cases.tables import CaseImage
 from app.manifest import Split
+from app.patients.service import kept_records
 from app.patients.tables import Patient
 from app.registry.tables import ModelPatient
 from app.retraining.tables import SnapshotImage
@@ -28,13 +29,10 @@ class PastSplits:
 
     def __init__(self, db: Session) -> None:
         self._splits: dict[uuid.UUID | str, set[str]] = defaultdict(set)
-        merges = select(Patient.id, Patient.merged_into_id).where(Patient.merged_into_id.is_not(None))
-        kept_for = {merged: kept for merged, kept in db.execute(merges) if kept}
+        kept = kept_records(db)
         for table in (SnapshotImage, ModelPatient):
             for patient_id, split in db.execute(select(table.patient_id, table.split).distinct()):
-                while patient_id in kept_for:
-                    patient_id = kept_for[patient_id]
-                self._splits[patient_id].add(split)
+                self._splits[kept.get(patient_id, patient_id)].add(split)
         pictures = select(CaseImage.sha256, CaseImage.fingerprint, SnapshotImage.split).join(SnapshotImage).distinct()
         for sha256, fingerprint, split in db.execute(pictures):
             self._splits[sha256].add(split)

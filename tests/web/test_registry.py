@@ -340,3 +340,28 @@ def test_an_export_brings_its_patients_though_its_folder_was_imported_first(mode
         command("models", "import", path)
     with store.database.read() as db:
         assert lineage_of(db, bundle.version) == {patient_id: Split.TRAIN}
+
+
+def refusal_of(version):
+    with pytest.raises(ConflictError) as refused:
+        command("models", "promote", version)
+    return str(refused.value)
+
+
+@pytest.mark.parametrize("opts_out", [True, False])
+def test_the_gate_goes_by_the_choice_on_the_record_that_a_merge_kept(taught, doctor, opts_out):
+    merged, kept = (doctor.new_case(TILE, specimen=COLON, patient_ref=name) for name in "AB")
+    candidate = taught(merged)
+    doctor.call("PUT", f"/patients/{merged['patient_id']}/training", opt_out=not opts_out)
+    doctor.call("POST", f"/patients/{merged['patient_id']}/merge", into_ref="B", reason="One person")
+    doctor.call("PUT", f"/patients/{kept['patient_id']}/training", opt_out=opts_out)
+    assert ("since opted out" in refusal_of(candidate)) is opts_out
+
+
+def test_a_child_does_not_bring_back_what_a_withdrawn_model_learnt(taught, doctor, admin):
+    case = doctor.new_case(TILE, specimen=COLON, patient_ref="A")
+    command("models", "promote", parent := taught(case), *OVERRIDE)
+    admin.call("POST", f"/patients/{case['patient_id']}/erasure", 201, confirm="A")
+    assert "erased" not in refusal_of(child := taught(parent=parent))
+    command("models", "rollback", "--specimen", COLON)
+    assert "1 patient(s) who have since been erased" in refusal_of(child)
