@@ -83,6 +83,10 @@ class Registry:
         version = self.promoted(specimen)
         return self.stored(version) if version else self.installed(specimen)
 
+    def active_version(self, specimen: Specimen) -> str | None:
+        """Reads no stored file."""
+        return self.promoted(specimen) or (bundle.version if (bundle := self.installed(specimen)) else None)
+
     def bundle(self, version: str) -> Bundle:
         with self.store.database.read() as db:
             if find_model(db, version):

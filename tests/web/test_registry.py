@@ -365,3 +365,18 @@ def test_a_child_does_not_bring_back_what_a_withdrawn_model_learnt(taught, docto
     assert "erased" not in refusal_of(child := taught(parent=parent))
     command("models", "rollback", "--specimen", COLON)
     assert "1 patient(s) who have since been erased" in refusal_of(child)
+
+
+def test_leaving_out_the_other_data_does_not_clear_a_refusal_on_it(imported, held_out, tmp_path):
+    held_out(each=1)
+    for name, colour in LOOKS.items():
+        stained((160, 160), colour).save(tmp_path / f"{name}.png")
+    rows = [f"{name}.png,{name},test" for name in LOOKS]
+    (manifest := tmp_path / "other.csv").write_text("\n".join(["image,diagnosis,split", *rows]))
+    candidate = imported(**scored(bias=-20))
+    for options in (["--data", manifest], []):
+        command("models", "compare", candidate, *options)
+        assert "Other data: Cancers triaged low is worse" in refusal_of(candidate)
+    command("models", "promote", imported(**scored(weight=2)), *OVERRIDE)
+    with pytest.raises(ConflictError, match="Give that --data again"):
+        command("models", "compare", candidate)
