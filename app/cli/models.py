@@ -52,13 +52,14 @@ def other_samples(manifest: Path | None, specimen: Specimen, classes: list[str])
     return within_classes(read_manifest(manifest, specimen), classes) if manifest else []
 
 
-def print_comparison(comparison: "Comparison", *, as_json: bool) -> None:
+def print_comparison(registry: "Registry", comparison: "Comparison", *, as_json: bool) -> None:
     import json
 
     from app.evaluation import gate
     from app.evaluation.figures import LABELS
+    from app.registry.switching import verdict_on
 
-    refusals = gate.refusals(comparison)
+    refusals = verdict_on(registry, comparison)
     if as_json:
         print(json.dumps(comparison.model_dump(mode="json") | {"refusals": refusals}))
         return
@@ -115,7 +116,7 @@ def compare(version: str, data: OtherData = None, one_reader: OneReader = False,
     bundle = registry.bundle(version)
     other = other_samples(data, bundle.manifest.specimen, bundle.manifest.classes)
     comparison = compare_with_active(registry, bundle, other, one_reader=one_reader, device=settings.device)
-    print_comparison(comparison, as_json=as_json)
+    print_comparison(registry, comparison, as_json=as_json)
 
 
 @models.command()

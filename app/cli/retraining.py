@@ -78,7 +78,7 @@ def retrain(
             workspace=workspace,
             device=settings.device,
         )
-    print_comparison(comparison, as_json=as_json)
+    print_comparison(registry, comparison, as_json=as_json)
 
 
 def _starting_point(

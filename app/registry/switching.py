@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from app.diagnoses import SPECIMEN_LABELS, Specimen
 from app.errors import ConflictError
 from app.evaluation import gate
+from app.evaluation.comparison import Comparison
 from app.inference.runtime import Device
 from app.registry import consent
 from app.registry.service import Registry, latest_comparison, try_out
@@ -26,6 +27,15 @@ def refusals(db: Session, version: str, active: str | None) -> list[str]:
     else:
         found = gate.refusals(comparison)
     return found + consent.objections(db, version, active)
+
+
+def verdict_on(registry: Registry, comparison: Comparison) -> list[str]:
+    """What `promote` would refuse the candidate for now. Once it is active, the faults that its comparison shows."""
+    active = registry.active_version(comparison.specimen)
+    if active == comparison.candidate:
+        return gate.refusals(comparison)
+    with registry.store.database.read() as db:
+        return refusals(db, comparison.candidate, active)
 
 
 def promote(registry: Registry, version: str, decision: Decision, *, override: bool, device: Device) -> Switch:

@@ -150,7 +150,7 @@ def test_a_model_that_drops_a_diagnosis_or_changes_the_screen_is_refused(importe
     assert "another screen" in refusals
 
 
-def test_a_comparison_lapses_when_another_model_is_promoted(imported, held_out):
+def test_a_comparison_lapses_when_another_model_is_promoted(imported, held_out, admin):
     held_out()
     first, second = imported(**scored(weight=2)), imported(**scored(weight=3))
     for version in (first, second):
@@ -158,6 +158,8 @@ def test_a_comparison_lapses_when_another_model_is_promoted(imported, held_out):
     command("models", "promote", second)
     with pytest.raises(ConflictError, match="has not been compared with the active model"):
         command("models", "promote", first)
+    assert "has not been compared with the active model" in admin.get(f"/models/{first}").text
+    assert "models promote" not in admin.get(f"/models/{second}").text
 
 
 def test_rolling_back_twice_never_returns_to_a_withdrawn_model(imported, installed):
@@ -278,6 +280,7 @@ def test_a_model_that_learnt_from_a_patient_is_not_tested_on_them_or_promoted_on
     doctor.call("PUT", f"/patients/{patient_id}/training", opt_out=True)
     with pytest.raises(ConflictError, match="since opted out"):
         command("models", "promote", bundle.version)
+    assert "since opted out" in command("models", "compare", bundle.version)
 
 
 def test_forgetting_a_patient_clears_their_copies_and_names_what_learnt_from_them(

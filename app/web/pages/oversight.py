@@ -10,6 +10,7 @@ from app.monitoring import second_reads
 from app.monitoring.service import monitor
 from app.registry.listing import list_models
 from app.registry.service import latest_comparison
+from app.registry.switching import verdict_on
 from app.web.context import Admin, Reader, WithServices
 from app.web.rendering import page
 
@@ -32,7 +33,13 @@ def comparison(request: Request, version: str, _: Admin, services: WithServices)
     if found is None:
         raise NotFoundError("That model has not been compared with another.")
     return page(
-        request, "comparison.html", comparison=found, refusals=gate.refusals(found), labels=LABELS, gated=gate.LIMITS
+        request,
+        "comparison.html",
+        comparison=found,
+        refusals=verdict_on(services.registry, found),
+        is_active=services.registry.active_version(found.specimen) == version,
+        labels=LABELS,
+        gated=gate.LIMITS,
     )
 
 
