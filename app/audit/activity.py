@@ -1,5 +1,7 @@
 """Who is at work, and by which way in. Each request, command, job and DICOM sender sets it once."""
 
+import getpass
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,3 +51,11 @@ def acting(activity: Activity) -> Iterator[Activity]:
         yield activity
     finally:
         current.reset(token)
+
+
+def os_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run as a user who has no name.
+        return f"uid {os.getuid()}"

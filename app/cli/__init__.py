@@ -1,14 +1,12 @@
 """The `lesionlens` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
 import gc
-import getpass
-import os
 import sys
 from typing import Annotated
 
 import typer
 
-from app.audit.activity import Activity, acting
+from app.audit.activity import Activity, acting, os_user
 from app.cli import accounts, datasets, erasing, models, operating, predicting, retraining, training
 from app.errors import LesionLensError
 
@@ -23,12 +21,7 @@ cli = typer.Typer(
 
 @cli.callback()
 def _audited(context: typer.Context) -> None:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        # A container may run as a user who has no name.
-        user = f"uid {os.getuid()}"
-    context.with_resource(acting(Activity(f"lesionlens {context.invoked_subcommand}", os_user=user)))
+    context.with_resource(acting(Activity(f"lesionlens {context.invoked_subcommand}", os_user=os_user())))
 
 
 @cli.command()

@@ -1,11 +1,11 @@
 """`lesionlens models`."""
 
-import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.audit.activity import os_user
 from app.diagnoses import Specimen
 from app.errors import InvalidInputError
 from app.manifest import Sample, read_manifest
@@ -84,7 +84,7 @@ def _decision(by: str | None, reason: str | None) -> "Decision":
     from app.registry.switching import Decision
 
     try:
-        return Decision(actor=by or getpass.getuser(), reason=reason)
+        return Decision(actor=by or os_user(), reason=reason)
     except ValidationError as error:
         raise InvalidInputError("--by and --reason each take one line of at most 200 characters.") from error
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 import uuid
+from unittest.mock import Mock
 from zipfile import ZipFile
 
 import pytest
@@ -383,3 +384,10 @@ def test_leaving_out_the_other_data_does_not_clear_a_refusal_on_it(imported, hel
     command("models", "promote", imported(**scored(weight=2)), *OVERRIDE)
     with pytest.raises(ConflictError, match="Give that --data again"):
         command("models", "compare", candidate)
+
+
+def test_a_user_with_no_name_can_roll_back(imported, monkeypatch):
+    command("models", "promote", imported(**scored(weight=2)), *OVERRIDE)
+    monkeypatch.setattr("getpass.getuser", Mock(side_effect=KeyError))
+    command("models", "rollback", "--specimen", COLON)
+    assert command("models", "list", "--json")["switches"][-1]["actor"].startswith("uid ")
