@@ -31,17 +31,26 @@ FIRST_TRIAGE = func.coalesce(FirstAnswer.triage, Case.triage)
 
 
 @dataclass(frozen=True, slots=True)
+class Cancer:
+    """A case of a cancer. The finding is its own, or the laboratory's at a later visit of the lesion."""
+
+    triage: str
+    visit_date: date
+    finding: Finding
+
+
+@dataclass(frozen=True, slots=True)
 class Seen:
     triage: str
     model_diagnosis: str | None
     distance: float | None
     finding: Finding | None
+    cancer: Cancer | None
 
     @property
     def confirmed_nature(self) -> str | None:
-        if self.finding and self.finding.later_cancer:
-            return Nature.MALIGNANT
-        return self.finding.nature if self.finding and self.finding.is_confirmed else None
+        finding = self.cancer.finding if self.cancer else self.finding
+        return finding.nature if finding and finding.is_confirmed else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +86,9 @@ def monitor(db: Session, specimen: Specimen) -> Monitoring:
     this_month = today().year * 12 + today().month - 1
     months = [date(number // 12, number % 12 + 1, 1) for number in range(this_month - MONTHS + 1, this_month + 1)]
     since = datetime.combine(months[0], time()).astimezone()
-    by_month = _seen_by_month(db, and_(Case.specimen == specimen, Case.created_at >= since, ~Case.from_archive))
+    cancers = _cancers(db, specimen)
+    recent = and_(Case.specimen == specimen, Case.created_at >= since, ~Case.from_archive)
+    by_month = _seen_by_month(db, recent, cancers)
     seen = [each for month in months for each in by_month[month]]
     return Monitoring(
         months={month: _period(by_month[month]) for month in months},
@@ -87,13 +98,13 @@ def monitor(db: Session, specimen: Specimen) -> Monitoring:
             band: share_of([each.confirmed_nature is not None for each in seen if each.triage == band])
             for band in BANDS
         },
-        misses=_misses(db, specimen),
+        misses=_misses(cancers),
         second_reads_waiting=count_waiting(db),
         second_reads_alarmed=_second_reads_alarmed(db, specimen, since),
     )
 
 
-def _seen_by_month(db: Session, which: ColumnElement[bool]) -> dict[date, list[Seen]]:
+def _seen_by_month(db: Session, which: ColumnElement[bool], cancers: dict[uuid.UUID, Cancer]) -> dict[date, list[Seen]]:
     findings = findings_among(db, which)
     measured = (
         select(CaseImage.case_id, StoredAssessment.screen_distance).join(StoredAssessment).join(Case).where(which)
@@ -109,7 +120,9 @@ def _seen_by_month(db: Session, which: ColumnElement[bool]) -> dict[date, list[S
         cases.where(which, Case.state != State.VOIDED, ~has_slide)
     ):
         month = created_at.astimezone().date().replace(day=1)
-        by_month[month].append(Seen(triage, diagnosis, distances.get(case_id), findings.get(case_id)))
+        by_month[month].append(
+            Seen(triage, diagnosis, distances.get(case_id), findings.get(case_id), cancers.get(case_id))
+        )
     return by_month
 
 
@@ -142,8 +155,8 @@ def _has_drifted(months: list[list[float]]) -> bool:
     return is_clear and abs(latest.value - earlier.value) > LEAST_DRIFT * stdev(before)
 
 
-def _misses(db: Session, specimen: Specimen) -> list[Miss]:
-    """A `low` case counts, signed or not, if the laboratory found a cancer in its lesion at a later visit."""
+def _cancers(db: Session, specimen: Specimen) -> dict[uuid.UUID, Cancer]:
+    """By case id. A case counts, signed or not, if the laboratory found a cancer in its lesion at a later visit."""
     names = [name for name, each in VOCABULARY[specimen].items() if each.nature is Nature.MALIGNANT]
     may_be_cancer = and_(Case.specimen == specimen, Case.final_diagnosis.in_([*names, OTHER]))
     cancers = {key: each for key, each in findings_among(db, may_be_cancer).items() if each.nature == Nature.MALIGNANT}
@@ -152,13 +165,23 @@ def _misses(db: Session, specimen: Specimen) -> list[Miss]:
         if cancer.case.lesion_id and cancer.evidence is Evidence.HISTOPATHOLOGY:
             proven[cancer.case.lesion_id].append(cancer)
     lesions = select(Case.lesion_id).where(may_be_cancer).correlate(None)
-    low = select(Case.id, Case.lesion_id, Case.visit_date).outerjoin(FirstAnswer)
-    low = low.where(FIRST_TRIAGE == Triage.LOW, Case.specimen == specimen, Case.state != State.VOIDED)
-    misses = []
-    for case_id, lesion_id, day in db.execute(low.where(or_(may_be_cancer, Case.lesion_id.in_(lesions)))):
+    visits = select(Case.id, Case.lesion_id, Case.visit_date, FIRST_TRIAGE).outerjoin(FirstAnswer)
+    visits = visits.where(Case.specimen == specimen, Case.state != State.VOIDED)
+    found = {}
+    for case_id, lesion_id, day, triage in db.execute(visits.where(or_(may_be_cancer, Case.lesion_id.in_(lesions)))):
+        own = cancers.get(case_id)
         later = (each for each in proven.get(lesion_id, []) if each.case.visit_date >= day)
-        if found := cancers.get(case_id) or next(later, None):
-            misses.append(Miss(case_id, day, found.diagnosis, found.evidence, found.case.id != case_id))
+        if finding := own if own and own.is_confirmed else next(later, own):
+            found[case_id] = Cancer(triage, day, finding)
+    return found
+
+
+def _misses(cancers: dict[uuid.UUID, Cancer]) -> list[Miss]:
+    misses = [
+        Miss(case_id, each.visit_date, each.finding.diagnosis, each.finding.evidence, each.finding.case.id != case_id)
+        for case_id, each in cancers.items()
+        if each.triage == Triage.LOW
+    ]
     return sorted(misses, key=lambda miss: miss.visit_date, reverse=True)
 
 
@@ -167,6 +190,6 @@ def _second_reads_alarmed(db: Session, specimen: Specimen, since: datetime) -> S
     is_second = exists().where(
         earlier.case_id == Review.case_id, earlier.author_id != Review.author_id, earlier.created_at < Review.created_at
     )
-    reads = select(Review).join(Case).outerjoin(FirstAnswer).options(raiseload("*"))
+    reads = select(Review).join(Case).outerjoin(FirstAnswer).where(Case.state != State.VOIDED).options(raiseload("*"))
     chosen = (Case.specimen == specimen, Case.created_at >= since, FIRST_TRIAGE == Triage.LOW, Review.blind, is_second)
     return share_of([nature_of(review, specimen) == Nature.MALIGNANT for review in db.scalars(reads.where(*chosen))])

@@ -73,7 +73,7 @@ def _evidence(last: Review, reviews: list[Review], case: Case) -> Evidence:
 def _weigh_later_visits(finding: Finding, of_lesion: list[Finding]) -> None:
     day = finding.case.visit_date
     later = [each for each in of_lesion if each is not finding and each.case.visit_date >= day]
-    if finding.evidence is Evidence.HISTOPATHOLOGY or finding.nature == Nature.MALIGNANT:
+    if finding.nature == Nature.MALIGNANT:
         return
     cancers = (each for each in later if (each.evidence, each.nature) == (Evidence.HISTOPATHOLOGY, Nature.MALIGNANT))
     finding.later_cancer = next((each.diagnosis for each in cancers), None)

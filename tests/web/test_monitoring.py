@@ -80,6 +80,19 @@ def test_a_low_case_is_a_miss_once_its_lesion_proves_malignant(triaged, doctor, 
     ]
 
 
+def test_every_earlier_visit_of_a_proven_cancer_counts_towards_sensitivity(triaged, doctor, monitored):
+    def visit(triage, month):
+        return triaged(triage, doctor, patient_ref="A", lesion_ref="1", captured_at=f"2020-0{month}-01")
+
+    visit("low", 1)
+    doctor.sign(visit("low", 2), "nevus", HISTOLOGY)
+    doctor.sign(visit("high", 3), "melanoma")
+    doctor.sign(visit("high", 4), "melanoma", HISTOLOGY)
+    found = monitored()
+    assert (found.overall.shares["sensitivity"], found.overall.shares["specificity"]) == ((2, 4), (0, 0))
+    assert len(found.misses) == 2
+
+
 def test_assessing_again_does_not_hide_a_miss(triaged, doctor, monitored, lenient_assessors, monkeypatch):
     doctor.sign(case := triaged("low"), "melanoma", HISTOLOGY)
     monkeypatch.setattr(lenient_assessors["dermoscopy"].bundle.manifest.thresholds, "malignancy", 0)
@@ -132,3 +145,5 @@ def test_a_second_read_is_blind_and_a_differing_one_is_a_dispute(triaged, doctor
     assert colleague.call("POST", f"/cases/{case['id']}/second-read", 201, diagnosis="melanoma")["blind"]
     assert (doctor.case(case)["state"], offered_to(colleague)) == ("disputed", None)
     assert monitored().second_reads_alarmed == (1, 1)
+    doctor.call("POST", f"/cases/{case['id']}/void", reason="A test picture")
+    assert monitored().second_reads_alarmed == (0, 0)

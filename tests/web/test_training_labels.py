@@ -108,10 +108,13 @@ def test_a_stable_visit_six_months_on_confirms(triaged, doctor, selected, later,
     assert labels(selected()) == ({first["id"]: outcome} if outcome else {})
 
 
-def test_a_lesion_that_later_proved_malignant_is_not_taught_as_benign(triaged, proven, doctor, colleague, selected):
+@pytest.mark.parametrize("basis", ["clinical", HISTOLOGY])
+def test_a_lesion_that_later_proved_malignant_is_not_taught_as_benign(
+    triaged, proven, doctor, colleague, selected, basis
+):
     first = triaged("low", doctor, patient_ref="A", lesion_ref="1", captured_at="2020-01-01")
     for reader in (doctor, colleague):
-        reader.sign(first, "nevus")
+        reader.sign(first, "nevus", basis)
     second = proven("A", "melanoma", lesion_ref="1", captured_at="2020-04-01")
     assert (labels(selected()), selected().left_out) == ({second["id"]: "melanoma"}, {"later_cancer": 1})
 
