@@ -5,7 +5,7 @@ from math import ceil
 
 from pydantic import BaseModel
 
-from app.diagnoses import MELANOMA, OTHER, Specimen
+from app.diagnoses import MELANOMA, OTHER, VOCABULARY, Nature, Specimen
 from app.evaluation.gate import FEWEST_GROUPS
 from app.manifest import Sample, Split
 from app.retraining.selection import Selection
@@ -16,6 +16,8 @@ FINE_TUNED_PER_SECOND, TRAINED_PER_SECOND, ASSESSED_PER_SECOND = 5, 3, 7
 EXPORT_SECONDS = 150
 # Validation pictures go through both precisions and the parent; test pictures through both models.
 READINGS = {Split.VALIDATION: 3, Split.TEST: 2}
+# Each patient, with each of their diagnoses and their split.
+Diagnosed = set[tuple[str, str, Split]]
 
 
 class Preview(BaseModel):
@@ -42,7 +44,6 @@ def preview(
         (diagnosis, split) for _, diagnosis, split in {(p.case_id, p.diagnosis, p.split) for p in selection.pictures}
     )
     own = {(str(picture.patient_id), picture.diagnosis, picture.split) for picture in selection.pictures}
-    patients = Counter(key[1:] for key in own | {(each.group, each.diagnosis, each.split) for each in other})
     splits = [picture.split for picture in selection.pictures] + [sample.split for sample in other]
     readings = sum(READINGS.get(split, 0) for split in splits)
     return Preview(
@@ -55,24 +56,32 @@ def preview(
         corrected_masks=sum(picture.mask_review_id is not None for picture in selection.pictures),
         other_data=dict(Counter(sample.split for sample in other)),
         expected_minutes=ceil((training_seconds + readings / ASSESSED_PER_SECOND + EXPORT_SECONDS) / 60),
-        needs=_needs(patients),
-        warnings=_warnings(specimen, Counter(key[1:] for key in own)),
+        needs=_needs(own | {(each.group, each.diagnosis, each.split) for each in other}),
+        warnings=_warnings(specimen, own),
     )
 
 
-def _needs(patients: Counter[tuple[str, Split]]) -> list[str]:
-    needs = []
-    trained = [count for (name, split), count in patients.items() if split is Split.TRAIN and name != OTHER]
-    if (common := sum(count >= FEWEST_PATIENTS for count in trained)) < 2:
+def _patients(diagnosed: Diagnosed, names: set[str], wanted: Split) -> int:
+    return len({patient for patient, name, split in diagnosed if name in names and split == wanted})
+
+
+def _needs(diagnosed: Diagnosed) -> list[str]:
+    needs, names = [], {name for _, name, _ in diagnosed} - {OTHER}
+    if (common := sum(_patients(diagnosed, {name}, Split.TRAIN) >= FEWEST_PATIENTS for name in names)) < 2:
         needs.append(f"Two diagnoses with {FEWEST_PATIENTS} patients each in the train split; there are {common}.")
     for wanted in READINGS:
-        count = sum(count for (name, split), count in patients.items() if split is wanted and name != OTHER)
-        if count < FEWEST_PATIENTS:
+        if (count := _patients(diagnosed, names, wanted)) < FEWEST_PATIENTS:
             needs.append(f"{FEWEST_PATIENTS} patients in the {wanted} split; there are {count}.")
     return needs
 
 
-def _warnings(specimen: Specimen, patients: Counter[tuple[str, Split]]) -> list[str]:
-    if specimen is Specimen.COLORECTAL_HISTOLOGY or (count := patients[MELANOMA, Split.TEST]) >= FEWEST_GROUPS:
-        return []
-    return [f"The gate will refuse the candidate: it needs {FEWEST_GROUPS} test patients with melanoma, not {count}."]
+def _warnings(specimen: Specimen, diagnosed: Diagnosed) -> list[str]:
+    def named(nature: Nature) -> set[str]:
+        return {name for name, each in VOCABULARY[specimen].items() if each.nature is nature}
+
+    watched = {MELANOMA: {MELANOMA}} if MELANOMA in VOCABULARY[specimen] else {"cancer": named(Nature.MALIGNANT)}
+    return [
+        f"The gate will refuse the candidate: it needs {FEWEST_GROUPS} test patients with {kind}, not {count}."
+        for kind, names in (watched | {"a benign diagnosis": named(Nature.BENIGN)}).items()
+        if (count := _patients(diagnosed, names, Split.TEST)) < FEWEST_GROUPS
+    ]

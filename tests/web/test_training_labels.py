@@ -214,10 +214,21 @@ def test_a_dry_run_counts_and_freezes_nothing(triaged, proven, doctor, store):
         assert db.scalar(select(func.count(Snapshot.id))) == 0
 
 
+def test_a_dry_run_counts_a_patient_with_two_diagnoses_once(proven):
+    for diagnosis in ("melanoma", "nevus"):
+        proven(next(references_in(Split.TEST)), diagnosis)
+    assert "10 patients in the test split; there are 1." in command("retrain", "--dry-run")
+
+
 @pytest.mark.parametrize("specimen", Specimen)
 def test_an_empty_clinic_is_told_what_it_needs(specimen, monkeypatch):
     monkeypatch.setattr("app.cli.training.find_spec", lambda _: None)
     found = command("retrain", "--specimen", specimen, "--dry-run", "--json")
     assert (found["eligible"], found["left_out"]) == (0, 0)
+    watched = "cancer" if specimen is Specimen.COLORECTAL_HISTOLOGY else "melanoma"
+    assert [each.partition(" with ")[2] for each in found["warnings"]] == [
+        f"{watched}, not 0.",
+        "a benign diagnosis, not 0.",
+    ]
     with pytest.raises(InvalidInputError, match=r'(?s)Two diagnoses.*"train" extra'):
         command("retrain", "--specimen", specimen)
