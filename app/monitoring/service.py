@@ -106,23 +106,18 @@ def monitor(db: Session, specimen: Specimen) -> Monitoring:
 
 def _seen_by_month(db: Session, which: ColumnElement[bool], cancers: dict[uuid.UUID, Cancer]) -> dict[date, list[Seen]]:
     findings = findings_among(db, which)
-    measured = (
-        select(CaseImage.case_id, StoredAssessment.screen_distance).join(StoredAssessment).join(Case).where(which)
-    )
-    # Newest first, so that each case's first is the one that stays.
-    distances = dict(db.execute(measured.order_by(StoredAssessment.created_at.desc())).all())
+    measured = select(StoredAssessment.screen_distance).join(CaseImage).where(CaseImage.case_id == Case.id)
+    first_distance = measured.order_by(StoredAssessment.created_at).limit(1).scalar_subquery()
     named = func.coalesce(FirstAnswer.model_diagnosis, Case.model_diagnosis)
     # A slide has no triage, which is not the same as being declined.
     has_slide = exists().where(CaseImage.case_id == Case.id, CaseImage.is_slide)
-    cases = select(Case.id, Case.created_at, FIRST_TRIAGE, named).outerjoin(FirstAnswer)
+    cases = select(Case.id, Case.created_at, FIRST_TRIAGE, named, first_distance).outerjoin(FirstAnswer)
     by_month = defaultdict(list)
-    for case_id, created_at, triage, diagnosis in db.execute(
+    for case_id, created_at, triage, diagnosis, distance in db.execute(
         cases.where(which, Case.state != State.VOIDED, ~has_slide)
     ):
         month = created_at.astimezone().date().replace(day=1)
-        by_month[month].append(
-            Seen(triage, diagnosis, distances.get(case_id), findings.get(case_id), cancers.get(case_id))
-        )
+        by_month[month].append(Seen(triage, diagnosis, distance, findings.get(case_id), cancers.get(case_id)))
     return by_month
 
 
