@@ -1,11 +1,11 @@
 """`lesionlens models`."""
 
-import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.audit.activity import os_user
 from app.diagnoses import Specimen
 from app.errors import InvalidInputError
 from app.manifest import Sample, read_manifest
@@ -52,13 +52,14 @@ def other_samples(manifest: Path | None, specimen: Specimen, classes: list[str])
     return within_classes(read_manifest(manifest, specimen), classes) if manifest else []
 
 
-def print_comparison(comparison: "Comparison", *, as_json: bool) -> None:
+def print_comparison(registry: "Registry", comparison: "Comparison", *, as_json: bool) -> None:
     import json
 
     from app.evaluation import gate
     from app.evaluation.figures import LABELS
+    from app.registry.switching import verdict_on
 
-    refusals = gate.refusals(comparison)
+    refusals = verdict_on(registry, comparison)
     if as_json:
         print(json.dumps(comparison.model_dump(mode="json") | {"refusals": refusals}))
         return
@@ -83,7 +84,7 @@ def _decision(by: str | None, reason: str | None) -> "Decision":
     from app.registry.switching import Decision
 
     try:
-        return Decision(actor=by or getpass.getuser(), reason=reason)
+        return Decision(actor=by or os_user(), reason=reason)
     except ValidationError as error:
         raise InvalidInputError("--by and --reason each take one line of at most 200 characters.") from error
 
@@ -115,7 +116,7 @@ def compare(version: str, data: OtherData = None, one_reader: OneReader = False,
     bundle = registry.bundle(version)
     other = other_samples(data, bundle.manifest.specimen, bundle.manifest.classes)
     comparison = compare_with_active(registry, bundle, other, one_reader=one_reader, device=settings.device)
-    print_comparison(comparison, as_json=as_json)
+    print_comparison(registry, comparison, as_json=as_json)
 
 
 @models.command()

@@ -83,6 +83,10 @@ class Registry:
         version = self.promoted(specimen)
         return self.stored(version) if version else self.installed(specimen)
 
+    def active_version(self, specimen: Specimen) -> str | None:
+        """Reads no stored file."""
+        return self.promoted(specimen) or (bundle.version if (bundle := self.installed(specimen)) else None)
+
     def bundle(self, version: str) -> Bundle:
         with self.store.database.read() as db:
             if find_model(db, version):
@@ -103,7 +107,7 @@ class Registry:
         return bundle
 
     def register(self, bundle: Bundle, origin: Origin, lineage: Lineage | None = None) -> None:
-        """The files are durable before the row commits. Registering again mends damaged files, and adds no row."""
+        """The files are durable before the row commits. Registering again mends damaged files, and adds patients."""
         manifest, version = bundle.manifest, bundle.version
         for name, content in contents_of(bundle).items():
             self.store.files.put(_file_name(version, name), content)
@@ -113,10 +117,12 @@ class Registry:
                     RegisteredModel(version=version, specimen=manifest.specimen, origin=origin, parent=manifest.parent)
                 )
                 db.flush()
-                db.add_all(
-                    ModelPatient(version=version, patient_id=patient_id, split=split)
-                    for patient_id, split in (lineage or {}).items()
-                )
+            known = lineage_of(db, version)
+            db.add_all(
+                ModelPatient(version=version, patient_id=patient_id, split=split)
+                for patient_id, split in (lineage or {}).items()
+                if patient_id not in known
+            )
 
     def keep(self, bundle: Bundle) -> None:
         """Copies an installed bundle into the file store, where an upgrade cannot replace it."""

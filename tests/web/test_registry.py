@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 import uuid
+from unittest.mock import Mock
 from zipfile import ZipFile
 
 import pytest
@@ -15,7 +16,7 @@ from app.inference.assessor import load_assessor
 from app.inference.bundle import Bundle, checksum
 from app.manifest import Split
 from app.patients.service import get_patient
-from app.registry.service import latest_comparison
+from app.registry.service import latest_comparison, lineage_of
 from app.registry.tables import Origin
 from app.retraining.forgetting import forget_patient
 from app.retraining.selection import select_cases
@@ -150,7 +151,7 @@ def test_a_model_that_drops_a_diagnosis_or_changes_the_screen_is_refused(importe
     assert "another screen" in refusals
 
 
-def test_a_comparison_lapses_when_another_model_is_promoted(imported, held_out):
+def test_a_comparison_lapses_when_another_model_is_promoted(imported, held_out, admin):
     held_out()
     first, second = imported(**scored(weight=2)), imported(**scored(weight=3))
     for version in (first, second):
@@ -158,6 +159,8 @@ def test_a_comparison_lapses_when_another_model_is_promoted(imported, held_out):
     command("models", "promote", second)
     with pytest.raises(ConflictError, match="has not been compared with the active model"):
         command("models", "promote", first)
+    assert "has not been compared with the active model" in admin.get(f"/models/{first}").text
+    assert "models promote" not in admin.get(f"/models/{second}").text
 
 
 def test_rolling_back_twice_never_returns_to_a_withdrawn_model(imported, installed):
@@ -278,6 +281,7 @@ def test_a_model_that_learnt_from_a_patient_is_not_tested_on_them_or_promoted_on
     doctor.call("PUT", f"/patients/{patient_id}/training", opt_out=True)
     with pytest.raises(ConflictError, match="since opted out"):
         command("models", "promote", bundle.version)
+    assert "since opted out" in command("models", "compare", bundle.version)
 
 
 def test_forgetting_a_patient_clears_their_copies_and_names_what_learnt_from_them(
@@ -305,3 +309,85 @@ def test_forgetting_a_patient_clears_their_copies_and_names_what_learnt_from_the
         left = {str(each.case_id) for each in db.query(SnapshotImage)}
         assert (len(left), other["id"] in left) == (2, True)
         assert tested["id"] not in latest_comparison(db, unrelated).model_dump_json()
+
+
+@pytest.fixture
+def taught(app, tmp_path):
+    """Registers a model that was trained on the patients of these cases."""
+    numbers = itertools.count(2)
+
+    def make(*cases, **changes):
+        bundle = write_colon_bundle(tmp_path / f"taught{(number := next(numbers))}", **scored(number), **changes)
+        lineage = {uuid.UUID(case["patient_id"]): Split.TRAIN for case in cases}
+        app.state.services.registry.register(bundle, Origin.RETRAINED, lineage)
+        return bundle.version
+
+    return make
+
+
+def test_damage_to_an_archives_index_is_named_and_never_just_drops_its_patients(taught, tmp_path):
+    command("models", "export", taught({"patient_id": str(uuid.uuid4())}), path := tmp_path / "model.zip")
+    whole = path.read_bytes()
+    name_of_patients, start_of_index = whole.rindex(b"patients.json"), len(whole) - 4
+    last_entry = whole.rindex(b"PK\1\2")
+    comment_length_before_last = whole.rindex(b"PK\1\2", 0, last_entry) + 33
+    for place in (name_of_patients, comment_length_before_last, start_of_index):
+        path.write_bytes(whole[:place] + b"Z" + whole[place + 1 :])
+        with pytest.raises(BundleError, match=r"model\.zip is not"):
+            command("models", "import", path)
+
+
+def test_an_export_brings_its_patients_though_its_folder_was_imported_first(models, store, tmp_path):
+    bundle, patient_id = write_colon_bundle(tmp_path / "made", **scored(weight=2)), uuid.uuid4()
+    files = files_of(bundle) | {"patients.json": json.dumps({str(patient_id): "train"})}
+    for path in (bundle.folder, *[zipped(tmp_path / "model.zip", files)] * 2):
+        command("models", "import", path)
+    with store.database.read() as db:
+        assert lineage_of(db, bundle.version) == {patient_id: Split.TRAIN}
+
+
+def refusal_of(version):
+    with pytest.raises(ConflictError) as refused:
+        command("models", "promote", version)
+    return str(refused.value)
+
+
+@pytest.mark.parametrize("opts_out", [True, False])
+def test_the_gate_goes_by_the_choice_on_the_record_that_a_merge_kept(taught, doctor, opts_out):
+    merged, kept = (doctor.new_case(TILE, specimen=COLON, patient_ref=name) for name in "AB")
+    candidate = taught(merged)
+    doctor.call("PUT", f"/patients/{merged['patient_id']}/training", opt_out=not opts_out)
+    doctor.call("POST", f"/patients/{merged['patient_id']}/merge", into_ref="B", reason="One person")
+    doctor.call("PUT", f"/patients/{kept['patient_id']}/training", opt_out=opts_out)
+    assert ("since opted out" in refusal_of(candidate)) is opts_out
+
+
+def test_a_child_does_not_bring_back_what_a_withdrawn_model_learnt(taught, doctor, admin):
+    case = doctor.new_case(TILE, specimen=COLON, patient_ref="A")
+    command("models", "promote", parent := taught(case), *OVERRIDE)
+    admin.call("POST", f"/patients/{case['patient_id']}/erasure", 201, confirm="A")
+    assert "erased" not in refusal_of(child := taught(parent=parent))
+    command("models", "rollback", "--specimen", COLON)
+    assert "1 patient(s) who have since been erased" in refusal_of(child)
+
+
+def test_leaving_out_the_other_data_does_not_clear_a_refusal_on_it(imported, held_out, tmp_path):
+    held_out(each=1)
+    for name, colour in LOOKS.items():
+        stained((160, 160), colour).save(tmp_path / f"{name}.png")
+    rows = [f"{name}.png,{name},test" for name in LOOKS]
+    (manifest := tmp_path / "other.csv").write_text("\n".join(["image,diagnosis,split", *rows]))
+    candidate = imported(**scored(bias=-20))
+    for options in (["--data", manifest], []):
+        command("models", "compare", candidate, *options)
+        assert "Other data: Cancers triaged low is worse" in refusal_of(candidate)
+    command("models", "promote", imported(**scored(weight=2)), *OVERRIDE)
+    with pytest.raises(ConflictError, match="Give that --data again"):
+        command("models", "compare", candidate)
+
+
+def test_a_user_with_no_name_can_roll_back(imported, monkeypatch):
+    command("models", "promote", imported(**scored(weight=2)), *OVERRIDE)
+    monkeypatch.setattr("getpass.getuser", Mock(side_effect=KeyError))
+    command("models", "rollback", "--specimen", COLON)
+    assert command("models", "list", "--json")["switches"][-1]["actor"].startswith("uid ")

@@ -108,10 +108,13 @@ def test_a_stable_visit_six_months_on_confirms(triaged, doctor, selected, later,
     assert labels(selected()) == ({first["id"]: outcome} if outcome else {})
 
 
-def test_a_lesion_that_later_proved_malignant_is_not_taught_as_benign(triaged, proven, doctor, colleague, selected):
+@pytest.mark.parametrize("basis", ["clinical", HISTOLOGY])
+def test_a_lesion_that_later_proved_malignant_is_not_taught_as_benign(
+    triaged, proven, doctor, colleague, selected, basis
+):
     first = triaged("low", doctor, patient_ref="A", lesion_ref="1", captured_at="2020-01-01")
     for reader in (doctor, colleague):
-        reader.sign(first, "nevus")
+        reader.sign(first, "nevus", basis)
     second = proven("A", "melanoma", lesion_ref="1", captured_at="2020-04-01")
     assert (labels(selected()), selected().left_out) == ({second["id"]: "melanoma"}, {"later_cancer": 1})
 
@@ -211,10 +214,21 @@ def test_a_dry_run_counts_and_freezes_nothing(triaged, proven, doctor, store):
         assert db.scalar(select(func.count(Snapshot.id))) == 0
 
 
+def test_a_dry_run_counts_a_patient_with_two_diagnoses_once(proven):
+    for diagnosis in ("melanoma", "nevus"):
+        proven(next(references_in(Split.TEST)), diagnosis)
+    assert "10 patients in the test split; there are 1." in command("retrain", "--dry-run")
+
+
 @pytest.mark.parametrize("specimen", Specimen)
 def test_an_empty_clinic_is_told_what_it_needs(specimen, monkeypatch):
     monkeypatch.setattr("app.cli.training.find_spec", lambda _: None)
     found = command("retrain", "--specimen", specimen, "--dry-run", "--json")
     assert (found["eligible"], found["left_out"]) == (0, 0)
+    watched = "cancer" if specimen is Specimen.COLORECTAL_HISTOLOGY else "melanoma"
+    assert [each.partition(" with ")[2] for each in found["warnings"]] == [
+        f"{watched}, not 0.",
+        "a benign diagnosis, not 0.",
+    ]
     with pytest.raises(InvalidInputError, match=r'(?s)Two diagnoses.*"train" extra'):
         command("retrain", "--specimen", specimen)
