@@ -66,3 +66,12 @@ def label_of(name: str, specimen: str) -> str:
 
 def of_nature(specimen: Specimen, classes: list[str], nature: Nature) -> list[bool]:
     return [VOCABULARY[specimen][name].nature is nature for name in classes]
+
+
+def named(specimen: Specimen, nature: Nature) -> set[str]:
+    return {name for name, each in VOCABULARY[specimen].items() if each.nature is nature}
+
+
+def least_to_be_missed(specimen: Specimen) -> tuple[str, set[str]]:
+    """What evidence is counted in: melanoma where the specimen has it, and otherwise cancer. With its diagnoses."""
+    return (MELANOMA, {MELANOMA}) if MELANOMA in VOCABULARY[specimen] else ("cancer", named(specimen, Nature.MALIGNANT))

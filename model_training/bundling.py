@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from app.diagnoses import least_to_be_missed
 from app.evaluation.figures import point_values
 from app.evaluation.outcomes import Outcomes, read_listed_picture
 from app.inference.assessor import judge
@@ -119,6 +120,7 @@ def _calibrated(
     logits = {name: np.stack([reading.logits[name] for reading in readings]) for name in readings[0].logits}
     ensemble = fit_calibration(logits, truth)
     counts = truth.sum(axis=0).clip(min=1)
+    _, positives = least_to_be_missed(recipe.specimen)
     # A decoder that was never shown a mask draws noise.
     learnt_masks = any(sample.mask for sample in in_split(run.samples, Split.TRAIN)) or (
         run.parent and run.parent.manifest.mask_depicts
@@ -134,6 +136,7 @@ def _calibrated(
         members={name: fit_calibration({name: scores}, truth) for name, scores in logits.items()},
         ensemble=ensemble,
         thresholds=fit_thresholds(ensemble.probabilities(logits), truth, recipe.specimen, classes),
+        calibration_positives=len({sample.group for sample in samples if sample.diagnosis in positives}),
         screen_limits=(
             run.inherited_screen.manifest.screen_limits
             if run.inherited_screen

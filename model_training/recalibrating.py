@@ -8,19 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from app.diagnoses import MELANOMA, VOCABULARY, Nature, of_nature
+from app.diagnoses import Nature, of_nature
 from app.inference.assessment import Triage
 from app.inference.assessor import judge
 from app.inference.bundle import BundleManifest
 from app.inference.calibration import Calibration, Scores, log_softmax
 from app.inference.networks import Reading
-from app.inference.triage import Thresholds
+from app.inference.triage import FEWEST_MELANOMAS, Thresholds
 from app.manifest import Sample
 from model_training.calibrating import Truth, fit_thresholds
 
 # Patients with a diagnosis, in one split, for it to count as common there.
 FEWEST_PATIENTS = 10
-FEWEST_MELANOMAS = 60
 # Standard deviations of the prior around the parent's calibration.
 LOG_WEIGHT_SPREAD, BIAS_SPREAD = 0.3, 0.5
 # What the parent's thresholds are multiplied by, until `low` is narrow enough. At zero nothing is `low`.
@@ -71,9 +70,7 @@ def recalibrated(
         }
     )
     cancers = np.array(of_nature(parent.specimen, parent.classes, Nature.MALIGNANT))
-    watched = np.array(parent.classes) == MELANOMA if MELANOMA in VOCABULARY[parent.specimen] else cancers
-    melanomas = {sample.group for sample, row in zip(validation, truth, strict=True) if row[watched].any()}
-    if len(melanomas) >= FEWEST_MELANOMAS:
+    if manifest.calibration_positives >= FEWEST_MELANOMAS:
         fitted = fit_thresholds(manifest.ensemble.probabilities(logits), truth, parent.specimen, parent.classes)
         if not common[cancers].all():
             # These cases say nothing of how low a cancer that the clinic seldom sees may score.

@@ -10,6 +10,7 @@ from app.evaluation.outcomes import Outcomes, assess_listed
 from app.evaluation.report import Points, curves_of, reliability_of
 from app.inference.assessor import Assessor
 from app.inference.networks import SCREEN
+from app.inference.triage import FEWEST_MELANOMAS
 from app.manifest import Sample
 
 CLINIC, OTHER_DATA = "clinic", "other data"
@@ -50,6 +51,7 @@ class Comparison(BaseModel):
     # None for a specimen's first model.
     active: str | None
     keeps_screen: bool
+    widens_low_on_few_cases: bool
     # The active model's that it lacks. Its figures leave their cases out.
     lost_classes: list[str]
     trials: dict[str, Trial]
@@ -59,13 +61,16 @@ def compare(candidate: Assessor, active: Assessor | None, held_out: dict[str, li
     def screen_of(assessor: Assessor) -> object:
         return assessor.bundle.manifest.graphs[SCREEN], assessor.bundle.manifest.screen_limits
 
+    ours = candidate.bundle.manifest
+    is_wider = active is not None and ours.thresholds.is_wider_than(active.bundle.manifest.thresholds)
     known = active.bundle.manifest.classes if active else []
     return Comparison(
-        specimen=candidate.bundle.manifest.specimen,
+        specimen=ours.specimen,
         candidate=candidate.bundle.version,
         active=active.bundle.version if active else None,
         keeps_screen=active is None or screen_of(candidate) == screen_of(active),
-        lost_classes=[name for name in known if name not in candidate.bundle.manifest.classes],
+        widens_low_on_few_cases=is_wider and ours.calibration_positives < FEWEST_MELANOMAS,
+        lost_classes=[name for name in known if name not in ours.classes],
         trials={
             name: trial_of(samples, _outcomes(candidate, samples), _outcomes(active, samples) if active else None)
             for name, samples in held_out.items()

@@ -49,6 +49,8 @@ class BundleManifest(BaseModel):
     members: dict[str, Calibration] = Field(min_length=1)
     ensemble: Calibration
     thresholds: Thresholds
+    # The patients with melanoma (for the colon, cancer) that the thresholds were fitted to, if that is known.
+    calibration_positives: int = 0
     screen_limits: dict[str, ScreenLimit] = Field(min_length=1)
     prevalence: dict[str, float]
     validation: dict[str, float]
@@ -90,7 +92,10 @@ class Bundle:
     @classmethod
     def write(cls, folder: Path, manifest: BundleManifest) -> Self:
         fields = manifest.model_dump(mode="json")
-        (folder / MANIFEST).write_text(json.dumps({"version": _version_of(fields), **fields}, indent=2) + "\n")
+        # This file marks a training run as finished, so a kill must not leave half of it.
+        unfinished = folder / f"{MANIFEST}.part"
+        unfinished.write_text(json.dumps({"version": _version_of(fields), **fields}, indent=2) + "\n")
+        unfinished.replace(folder / MANIFEST)
         return cls.open(folder)
 
     def graph(self, name: str) -> bytes:

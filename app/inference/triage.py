@@ -11,6 +11,8 @@ MORE_LIKELY_THAN_NOT = 0.5
 LIKELY_PRECANCER = 0.25
 STRONG_DISAGREEMENT = 0.5
 ADULT_AGE = 18
+# With fewer melanomas to fit its thresholds to, a new model's `low` may be no wider than the active model's.
+FEWEST_MELANOMAS = 60
 UNCOVERED_SITE = re.compile(
     r"mucos|genital|ungual|nail|onych|foreskin|prepuc|clitor|vulv|vagin|conjunctiv|gingiv|scrot"
     r"|\b(oral|mouth|lips?|tongue|palate|buccal|labi(a|al|um)|penis|penile|glans|(peri)?anal|anus)\b",
@@ -23,6 +25,9 @@ class Thresholds(BaseModel):
 
     melanoma: float
     malignancy: float
+
+    def is_wider_than(self, other: "Thresholds") -> bool:
+        return self.melanoma > other.melanoma or self.malignancy > other.malignancy
 
 
 def share_of(nature: Nature, probabilities: dict[str, float], specimen: Specimen) -> float:

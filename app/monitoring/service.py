@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, aliased, raiseload
 from app.cases.schemas import State
 from app.cases.tables import Case, CaseImage, StoredAssessment
 from app.db import today
-from app.diagnoses import OTHER, VOCABULARY, Nature, Specimen
+from app.diagnoses import OTHER, Nature, Specimen, named
 from app.evaluation.figures import Figure
 from app.evaluation.intervals import Share, mean_of, share_of
 from app.inference.assessment import Status, Triage
@@ -108,10 +108,10 @@ def _seen_by_month(db: Session, which: ColumnElement[bool], cancers: dict[uuid.U
     findings = findings_among(db, which)
     measured = select(StoredAssessment.screen_distance).join(CaseImage).where(CaseImage.case_id == Case.id)
     first_distance = measured.order_by(StoredAssessment.created_at).limit(1).scalar_subquery()
-    named = func.coalesce(FirstAnswer.model_diagnosis, Case.model_diagnosis)
+    first_name = func.coalesce(FirstAnswer.model_diagnosis, Case.model_diagnosis)
     # A slide has no triage, which is not the same as being declined.
     has_slide = exists().where(CaseImage.case_id == Case.id, CaseImage.is_slide)
-    cases = select(Case.id, Case.created_at, FIRST_TRIAGE, named, first_distance).outerjoin(FirstAnswer)
+    cases = select(Case.id, Case.created_at, FIRST_TRIAGE, first_name, first_distance).outerjoin(FirstAnswer)
     by_month = defaultdict(list)
     for case_id, created_at, triage, diagnosis, distance in db.execute(
         cases.where(which, Case.state != State.VOIDED, ~has_slide)
@@ -152,7 +152,7 @@ def _has_drifted(months: list[list[float]]) -> bool:
 
 def _cancers(db: Session, specimen: Specimen) -> dict[uuid.UUID, Cancer]:
     """By case id. A case counts, signed or not, if the laboratory found a cancer in its lesion at a later visit."""
-    names = [name for name, each in VOCABULARY[specimen].items() if each.nature is Nature.MALIGNANT]
+    names = sorted(named(specimen, Nature.MALIGNANT))
     may_be_cancer = and_(Case.specimen == specimen, Case.final_diagnosis.in_([*names, OTHER]))
     cancers = {key: each for key, each in findings_among(db, may_be_cancer).items() if each.nature == Nature.MALIGNANT}
     proven: dict[uuid.UUID | None, list[Finding]] = defaultdict(list)

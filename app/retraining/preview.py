@@ -5,7 +5,7 @@ from math import ceil
 
 from pydantic import BaseModel
 
-from app.diagnoses import MELANOMA, OTHER, VOCABULARY, Nature, Specimen
+from app.diagnoses import OTHER, Nature, Specimen, least_to_be_missed, named
 from app.evaluation.gate import FEWEST_GROUPS
 from app.manifest import Sample, Split
 from app.retraining.selection import Selection
@@ -76,12 +76,8 @@ def _needs(diagnosed: Diagnosed) -> list[str]:
 
 
 def _warnings(specimen: Specimen, diagnosed: Diagnosed) -> list[str]:
-    def named(nature: Nature) -> set[str]:
-        return {name for name, each in VOCABULARY[specimen].items() if each.nature is nature}
-
-    watched = {MELANOMA: {MELANOMA}} if MELANOMA in VOCABULARY[specimen] else {"cancer": named(Nature.MALIGNANT)}
     return [
         f"The gate will refuse the candidate: it needs {FEWEST_GROUPS} test patients with {kind}, not {count}."
-        for kind, names in (watched | {"a benign diagnosis": named(Nature.BENIGN)}).items()
+        for kind, names in (least_to_be_missed(specimen), ("a benign diagnosis", named(specimen, Nature.BENIGN)))
         if (count := _patients(diagnosed, names, Split.TEST)) < FEWEST_GROUPS
     ]

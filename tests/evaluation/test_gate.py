@@ -31,7 +31,13 @@ def trial(candidate, active):
 
 
 def refusals(candidate, active, **others):
-    fields = {"candidate": "new", "active": "old", "keeps_screen": True, "lost_classes": []}
+    fields = {
+        "candidate": "new",
+        "active": "old",
+        "keeps_screen": True,
+        "widens_low_on_few_cases": False,
+        "lost_classes": [],
+    }
     trials = {CLINIC: trial(candidate, active)} | others
     return " ".join(gate.refusals(Comparison(specimen=Specimen.DERMOSCOPY, trials=trials, **fields)))
 
@@ -52,6 +58,11 @@ def test_an_equal_or_better_model_passes(separation):
 )
 def test_each_kind_of_loss_is_refused(candidate, fault):
     assert fault in refusals(answers(**candidate), answers())
+
+
+def test_a_first_model_must_not_call_many_melanomas_low():
+    assert refusals(answers(), None) == ""
+    assert "Melanomas triaged low is 0." in refusals(answers(low_under=0.5), None)
 
 
 def test_a_loss_on_other_data_is_refused_too():

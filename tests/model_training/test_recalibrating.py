@@ -41,7 +41,8 @@ def clinic(lenient_assessors):
 
         samples = [Sample(Path(), None, name, Split.VALIDATION, str(number)) for number, name in enumerate(names)]
         before, after = readings(0.7), readings(2.5)
-        candidate = recalibrated(parent, after, parent=parent, parent_readings=before, validation=samples)
+        fitted = parent.model_copy(update={"calibration_positives": melanomas})
+        candidate = recalibrated(fitted, after, parent=parent, parent_readings=before, validation=samples)
         lows = [
             sum(judge(reading, manifest, None).assessment.triage == "low" for reading in each)
             for manifest, each in ((parent, before), (candidate, after))

@@ -391,3 +391,10 @@ def test_a_user_with_no_name_can_roll_back(imported, monkeypatch):
     monkeypatch.setattr("getpass.getuser", Mock(side_effect=KeyError))
     command("models", "rollback", "--specimen", COLON)
     assert command("models", "list", "--json")["switches"][-1]["actor"].startswith("uid ")
+
+
+@pytest.mark.parametrize(("cancers", "verdict"), [(59, "rests on under 60 cancers"), (60, "The gate allows it")])
+def test_an_imported_model_may_widen_low_only_on_enough_cancers(imported, held_out, cancers, verdict):
+    held_out()
+    candidate = imported(thresholds={"melanoma": 1, "malignancy": 0.45}, calibration_positives=cancers)
+    assert verdict in command("models", "compare", candidate)
