@@ -15,7 +15,7 @@ class Tuning:
     epochs: int = 8
     learning_rate: float = 1.5e-4
     # How far the weights end from the parent's, at 0, towards the fine-tuned ones, at 1.
-    blend: float = 0.6
+    blend: float = 0.3
 
 
 def other_per_epoch(own: int, other: int) -> int:
