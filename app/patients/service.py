@@ -39,8 +39,12 @@ def records_of(db: Session, patient: Patient) -> list[Patient]:
 
 def kept_records(db: Session) -> dict[uuid.UUID, uuid.UUID]:
     """For each record that was merged, the one that holds its cases now."""
-    merged = db.scalars(select(Patient.id).where(Patient.merged_into_id.is_not(None))).all()
-    return {each: get_patient(db, each).id for each in merged}
+    merges = select(Patient.id, Patient.merged_into_id).where(Patient.merged_into_id.is_not(None))
+    kept = {merged: into for merged, into in db.execute(merges) if into}
+    for merged in kept:
+        while kept[merged] in kept:
+            kept[merged] = kept[kept[merged]]
+    return kept
 
 
 def references_of(db: Session, patient: Patient) -> set[str]:
