@@ -51,6 +51,12 @@ class Run:
         """A clinic lacks the data to refit the screen, so it is kept unless new negatives are given."""
         return None if self.negatives else self.parent
 
+    @property
+    def screen_ranges(self) -> dict[str, Ranges]:
+        """A new screen is served in eight bits, with no fixed scales. A kept one is served as it was."""
+        ranges = self.inherited_screen.manifest.activation_ranges if self.inherited_screen else {SCREEN: {}}
+        return {name: each for name, each in ranges.items() if name == SCREEN}
+
 
 def write_bundle(networks: nn.ModuleDict, run: Run, folder: Path) -> Bundle:
     graphs = _export(networks, run, folder)
@@ -59,7 +65,8 @@ def write_bundle(networks: nn.ModuleDict, run: Run, folder: Path) -> Bundle:
     ranges = {name: measure_ranges(graphs[name], pictures) for name in networks}
 
     validation = in_split(run.samples, Split.VALIDATION)
-    exact = _read(graphs, validation, run, "Validating")
+    screen = {name: quantised(graphs[name], each) for name, each in run.screen_ranges.items()}
+    exact = _read(graphs | screen, validation, run, "Validating")
     small = _read({name: quantised(graphs[name], ranges[name]) for name in networks}, validation, run, "Eight bits")
     # The largest networks first, since they gain the most. The last choice, none, always passes.
     by_size = sorted(networks, key=lambda name: -len(graphs[name]))
@@ -132,7 +139,7 @@ def _calibrated(
         microns_per_pixel=recipe.microns_per_pixel,
         mask_depicts=recipe.mask_depicts if readings[0].mask and learnt_masks else None,
         graphs={name: checksum(graph) for name, graph in graphs.items()},
-        activation_ranges=ranges,
+        activation_ranges=ranges | run.screen_ranges,
         members={name: fit_calibration({name: scores}, truth) for name, scores in logits.items()},
         ensemble=ensemble,
         thresholds=fit_thresholds(ensemble.probabilities(logits), truth, recipe.specimen, classes),

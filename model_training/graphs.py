@@ -19,7 +19,7 @@ from app.errors import BundleError
 from app.inference.quantisation import folded
 from app.inference.runtime import BATCH, INPUT, Graph
 
-OPSET = 20
+OPSET, FOUR_BIT_OPSET = 20, 21
 HALF_SUFFIX = ".half"
 TOLERANCE = 5e-3
 
@@ -82,12 +82,14 @@ def _drop_debug_notes(model: onnx.ModelProto) -> None:
 
 
 def in_four_bits(graph: bytes) -> onnx.ModelProto:
-    """For frozen weights only: they cannot be read back. The matrix products run in eight bits."""
+    """For frozen weights only: they cannot be read back."""
     # Left to configure logging itself, this import would print every library's notes.
     logging.basicConfig()
+    from onnxruntime.quantization import QuantFormat
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    quantiser = MatMulNBitsQuantizer(folded(graph), block_size=32, is_symmetric=True, accuracy_level=4)
+    unrounded = onnx.version_converter.convert_version(folded(graph), FOUR_BIT_OPSET)
+    quantiser = MatMulNBitsQuantizer(unrounded, block_size=32, is_symmetric=True, quant_format=QuantFormat.QDQ)
     quantiser.process()
     model: onnx.ModelProto = quantiser.model.model
     return model

@@ -28,6 +28,8 @@ def folded(stored: bytes, batch: int = 1) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as scratch:
         options = session_options(batch)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        # So that weights stored in four bits are unpacked too.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
         options.optimized_model_filepath = str(Path(scratch) / "folded.onnx")
         onnxruntime.InferenceSession(
             stored, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]

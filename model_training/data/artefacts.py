@@ -55,3 +55,15 @@ def field_of_view(side: int, random: Generator) -> Image.Image:
     distance = np.hypot(x * random.choice([1.0, 1.0, 1.33]), y)
     radius, softness = random.uniform((0.92, 0.02), (1.4, 0.25))
     return Image.fromarray((np.clip((radius - distance) / softness + 0.5, 0, 1) * 255).astype(np.uint8))
+
+
+def stickers(square: Image.Image, random: Generator) -> Image.Image:
+    """Some clinics mark a lesion with coloured dots, which reach into the frame."""
+    for _ in range(random.integers(1, 3)):
+        stencil, pen, side = _canvas(square)
+        angle, radius = random.uniform((0, 0.12), (2 * np.pi, 0.4))
+        centre = 0.5 + (random.uniform(0.2, 0.42) + radius) * np.array([np.cos(angle), np.sin(angle)])
+        pen.circle((centre * side).tolist(), radius * side, fill=255)
+        red, green, blue = random.integers(20, 240, 3).tolist()
+        square = _painted(square, stencil, (red, green, blue))
+    return square

@@ -43,10 +43,11 @@ class ScreenHead(nn.Module):
         self.centre, self.scale = nn.Parameter(centre), nn.Parameter(scale)
         # The shallower half of the features tells cameras apart, which a distance must not.
         self.deep = len(centre) // 2
-        self.whitening = nn.Linear(self.deep, self.deep, bias=False)
-        self.probes = nn.Linear(len(centre), kinds)
+        # As convolutions, these stay exact when the encoder's matrix products are served in eight bits.
+        self.whitening = nn.Conv1d(self.deep, self.deep, 1, bias=False)
+        self.probes = nn.Conv1d(len(centre), kinds, 1)
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
-        standard = (features - self.centre) / self.scale
-        distance = self.whitening(standard[:, self.deep :]).square().mean(1).sqrt()
-        return distance, *self.probes(standard).unbind(1)
+        standard = ((features - self.centre) / self.scale).unsqueeze(2)
+        distance = self.whitening(standard[:, self.deep :]).square().mean((1, 2)).sqrt()
+        return distance, *self.probes(standard).squeeze(2).unbind(1)
