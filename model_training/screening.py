@@ -147,7 +147,7 @@ def fitted_head(right_views: Features, wrong: list[Features]) -> ScreenHead:
         probe = LogisticRegression(C=PROBE_REGULARISATION, class_weight="balanced", max_iter=1000)
         probe.fit((both - centre) / scale * steadying, np.arange(len(both)) >= len(right))
         screen.probes.weight[row, :, 0] = torch.tensor(probe.coef_[0] * steadying)
-        screen.probes.bias[row] = float(probe.intercept_[0])
+        screen.probes.get_parameter("bias")[row] = float(probe.intercept_[0])
     return screen
 
 
