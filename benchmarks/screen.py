@@ -41,8 +41,9 @@ def print_row(name: str, right: Features, wrong: dict[str, Features], usual: Fea
         return torch.stack(head(torch.from_numpy(features)), dim=1).numpy()
 
     limits = screening.screen_limits([dict(zip(names, row, strict=True)) for row in scores(usual)]).values()
-    declined = (scores(tried) > [limit.decline for limit in limits]).any(axis=1)
-    doubted = (scores(tried) > [limit.doubt for limit in limits]).any(axis=1) & ~declined
+    scored = scores(tried)
+    declined = (scored > [limit.decline for limit in limits]).any(axis=1)
+    doubted = (scored > [limit.doubt for limit in limits]).any(axis=1) & ~declined
     print(f"| {name} | {len(tried)} | {declined.mean():.1%} | {doubted.mean():.1%} |")
 
 
